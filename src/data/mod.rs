@@ -1,0 +1,140 @@
+//! Features together with their targets, weights and origin.
+
+mod schema;
+mod targets;
+
+pub use schema::{Column, ImageShape, Schema, TableSchema};
+pub(crate) use targets::sort_names;
+pub use targets::{Preference, Targets, Task};
+
+use crate::error::refuse;
+use crate::{Matrix, Result};
+
+/// Rows to train on, evaluate or predict.
+///
+/// ```
+/// use candle_linear::{Dataset, Matrix, Targets};
+/// let features = Matrix::from_slice(&[0.1f32, 0.9, 0.8, 0.3], 2)?;
+/// let data = Dataset::new(features, Targets::classes(["cat", "dog"]))?;
+/// assert_eq!(data.rows(), 2);
+/// # Ok::<(), candle_linear::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    pub(crate) features: Matrix,
+    pub(crate) targets: Targets,
+    pub(crate) weights: Option<Vec<f32>>,
+    pub(crate) schema: Schema,
+    pub(crate) row_names: Option<Vec<String>>,
+}
+
+/// What a model was trained on, and so what it expects of other rows.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Inputs {
+    /// The kind of targets.
+    pub task: Task,
+    /// The classes, labels or regression outputs.
+    pub names: Vec<String>,
+    /// The number of features.
+    pub features: usize,
+    /// How files become those features.
+    pub schema: Schema,
+}
+
+impl Dataset {
+    /// Checks that every number is finite and that the targets fit the rows.
+    pub fn new(features: Matrix, targets: Targets) -> Result<Self> {
+        targets.check(features.rows())?;
+        features.check_finite()?;
+        Ok(Self { features, targets, weights: None, schema: Schema::Array, row_names: None })
+    }
+
+    /// Gives each row a weight. A weight of 3 trains like three copies of the row, and 0 like none.
+    pub fn with_weights(self, weights: Vec<f32>) -> Result<Self> {
+        if weights.len() != self.rows() {
+            refuse!(Data, "there are {} rows but {} weights", self.rows(), weights.len());
+        }
+        if let Some(row) = weights.iter().position(|weight| !(weight.is_finite() && *weight >= 0.0)) {
+            refuse!(
+                Data,
+                "the weight of row {row} (counting from 0) is {}; it must be 0 or more",
+                weights[row]
+            );
+        }
+        Ok(Self { weights: Some(weights), ..self })
+    }
+
+    /// Says where the features came from, such as pictures of some shape.
+    pub fn with_schema(self, schema: Schema) -> Result<Self> {
+        if let Some(count) = schema.features().filter(|&count| count != self.features.columns()) {
+            refuse!(Data, "the schema describes {count} features, but there are {}", self.features.columns());
+        }
+        Ok(Self { schema, ..self })
+    }
+
+    /// Names each row, by its file or identifier.
+    pub fn with_row_names(self, names: Vec<String>) -> Result<Self> {
+        if names.len() != self.rows() {
+            refuse!(Data, "there are {} rows but {} row names", self.rows(), names.len());
+        }
+        Ok(Self { row_names: Some(names), ..self })
+    }
+
+    /// What a model trained on these rows would expect.
+    pub fn inputs(&self) -> Inputs {
+        Inputs {
+            task: self.targets.task(),
+            names: self.targets.names().to_vec(),
+            features: self.features.columns(),
+            schema: self.schema.clone(),
+        }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.features.rows()
+    }
+
+    /// The features.
+    pub fn features(&self) -> &Matrix {
+        &self.features
+    }
+
+    /// The right answers.
+    pub fn targets(&self) -> &Targets {
+        &self.targets
+    }
+
+    /// The rows' weights, if they have any.
+    pub fn weights(&self) -> Option<&[f32]> {
+        self.weights.as_deref()
+    }
+
+    /// Where the features came from.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The rows' files or identifiers, if they have any.
+    pub fn row_names(&self) -> Option<&[String]> {
+        self.row_names.as_deref()
+    }
+
+    /// The given rows, sharing this data set's features.
+    ///
+    /// # Panics
+    /// If a row does not exist.
+    #[must_use]
+    pub fn select(&self, rows: &[usize]) -> Self {
+        Self {
+            features: self.features.select(rows),
+            targets: self.targets.select(rows),
+            weights: self.weights.as_ref().map(|weights| rows.iter().map(|&row| weights[row]).collect()),
+            schema: self.schema.clone(),
+            row_names: self
+                .row_names
+                .as_ref()
+                .map(|names| rows.iter().map(|&row| names[row].clone()).collect()),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! How users' inputs became features. A model stores this, so that prediction reads inputs the same way.
+
+use serde::{Deserialize, Serialize};
+
+/// Where the feature columns came from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Schema {
+    /// Unnamed columns, matched by position.
+    #[default]
+    Array,
+    /// Pixels over 255, in channel, row, column order.
+    Image(ImageShape),
+    /// Named columns.
+    Table(TableSchema),
+    /// A LIBSVM file.
+    Sparse {
+        /// The index in the file of the first feature: 0 or 1.
+        first_index: u32,
+    },
+}
+
+/// The shape that every picture is brought to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImageShape {
+    /// 1 for grey, 3 for colour.
+    pub channels: usize,
+    /// Rows of pixels.
+    pub height: usize,
+    /// Pixels in a row.
+    pub width: usize,
+}
+
+impl ImageShape {
+    /// The number of features.
+    pub fn features(&self) -> usize {
+        self.channels.saturating_mul(self.height).saturating_mul(self.width)
+    }
+}
+
+/// A table's columns and their roles.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TableSchema {
+    /// The columns that give features, in feature order.
+    pub columns: Vec<Column>,
+    /// The columns that held the targets.
+    pub labels: Vec<String>,
+    /// The column that held ranking groups.
+    pub group: Option<String>,
+}
+
+/// One column of a table and the features that it gives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Column {
+    /// One feature.
+    Number {
+        /// The column's name.
+        name: String,
+        /// What an empty cell becomes.
+        fill: f64,
+    },
+    /// One 0/1 feature for each category.
+    Text {
+        /// The column's name.
+        name: String,
+        /// The values seen in training.
+        categories: Vec<String>,
+    },
+    /// One feature for each number of a list, such as an embedding.
+    List {
+        /// The column's name.
+        name: String,
+        /// The numbers in each list.
+        length: usize,
+    },
+}
+
+impl Column {
+    /// The column's name.
+    pub fn name(&self) -> &str {
+        let (Self::Number { name, .. } | Self::Text { name, .. } | Self::List { name, .. }) = self;
+        name
+    }
+
+    /// The number of features that it gives.
+    pub fn features(&self) -> usize {
+        match self {
+            Self::Number { .. } => 1,
+            Self::Text { categories, .. } => categories.len(),
+            Self::List { length, .. } => *length,
+        }
+    }
+}
+
+impl Schema {
+    /// The number of features, if the schema fixes it.
+    pub fn features(&self) -> Option<usize> {
+        match self {
+            Self::Image(shape) => Some(shape.features()),
+            Self::Table(table) => {
+                Some(table.columns.iter().map(Column::features).fold(0, usize::saturating_add))
+            }
+            Self::Array | Self::Sparse { .. } => None,
+        }
+    }
+
+    /// A name for people, such as `age`, `city=Oslo` or `x17`.
+    pub fn feature_name(&self, feature: usize) -> String {
+        let mut rest = feature;
+        match self {
+            Self::Sparse { first_index } => rest += *first_index as usize,
+            Self::Table(table) => {
+                for column in &table.columns {
+                    match column {
+                        _ if rest >= column.features() => rest -= column.features(),
+                        Column::Number { name, .. } => return name.clone(),
+                        Column::Text { name, categories } => return format!("{name}={}", categories[rest]),
+                        Column::List { name, .. } => return format!("{name}[{rest}]"),
+                    }
+                }
+            }
+            Self::Array | Self::Image(_) => {}
+        }
+        format!("x{rest}")
+    }
+}

@@ -1,0 +1,29 @@
+//! Writing a file so that it is either complete or untouched.
+
+use std::io::Write;
+use std::path::Path;
+
+use crate::{Error, Result};
+
+/// A new file beside `path`, removed when dropped.
+pub(crate) fn scratch_beside(path: &Path) -> Result<tempfile::NamedTempFile> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let create = |path: &Path| std::fs::File::create_new(path);
+    tempfile::Builder::new().prefix(".candle-linear-").make_in(folder, create).map_err(Error::io(path))
+}
+
+/// Writes `bytes` beside `path` and then renames them over it, through any symbolic link and
+/// keeping the old file's permissions.
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let mut file = scratch_beside(&target)?;
+    let write = || {
+        if let Ok(old) = target.metadata() {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.as_file_mut().write_all(bytes)?;
+        file.as_file().sync_data()?;
+        file.persist(&target).map(drop).map_err(|failure| failure.error)
+    };
+    write().map_err(Error::io(path))
+}

@@ -1,0 +1,5 @@
+//! Reading users' data.
+
+mod options;
+
+pub use options::{Purpose, ReadOptions};

@@ -1,0 +1,315 @@
+//! Features as they are stored: dense in five number types, or sparse; owned, or mapped from files.
+
+mod buffer;
+mod element;
+mod moments;
+mod product;
+mod tensor;
+
+use std::sync::Arc;
+
+pub(crate) use buffer::Buffer;
+pub use element::{Element, Storage};
+pub(crate) use moments::Moments;
+pub(crate) use product::{Accumulator, Multiplier, split_evenly};
+use rayon::prelude::*;
+
+use crate::Result;
+use crate::error::refuse;
+use crate::simd::vectorize;
+
+/// A matrix with one row of features for each example.
+///
+/// Cloning it and selecting rows copy no features.
+///
+/// ```
+/// use candle_linear::Matrix;
+/// let matrix = Matrix::from_vec(vec![1f32, 2., 3., 4., 5., 6.], 2)?;
+/// assert_eq!(matrix.select(&[2, 0]).to_vec(), [5., 6., 1., 2.]);
+/// # Ok::<(), candle_linear::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Matrix {
+    data: Data,
+    columns: usize,
+    /// The stored row behind each row, once rows have been selected.
+    selection: Option<Arc<[usize]>>,
+    /// A feature is the stored number times `unit`, less its column's `offset`.
+    unit: f64,
+    offset: Option<Arc<[f64]>>,
+}
+
+#[derive(Clone)]
+enum Data {
+    Dense { storage: Storage, shards: Arc<[Shard]> },
+    Sparse(Arc<Compressed>),
+}
+
+/// Consecutive dense rows in one buffer.
+#[derive(Clone)]
+struct Shard {
+    buffer: Buffer,
+    start: usize,
+    stride: usize,
+    rows: std::ops::Range<usize>,
+}
+
+struct Compressed {
+    starts: Vec<usize>,
+    indices: Vec<u32>,
+    values: Vec<f32>,
+}
+
+impl Matrix {
+    fn new(data: Data, columns: usize) -> Self {
+        Self { data, columns, selection: None, unit: 1.0, offset: None }
+    }
+
+    /// Takes `values`, row after row, without copying them.
+    pub fn from_vec<T: Element>(values: Vec<T>, columns: usize) -> Result<Self> {
+        if columns == 0 || !values.len().is_multiple_of(columns) {
+            refuse!(Data, "{} values do not fill rows of {columns} columns", values.len());
+        }
+        let shape = (values.len() / columns, columns);
+        Self::from_buffer(Buffer::from_vec(values), T::STORAGE, shape, 0, columns * size_of::<T>())
+    }
+
+    /// Copies `values`, row after row.
+    pub fn from_slice<T: Element>(values: &[T], columns: usize) -> Result<Self> {
+        Self::from_vec(values.to_vec(), columns)
+    }
+
+    /// Rows that begin at byte `start` of `buffer` and lie `stride` bytes apart.
+    pub(crate) fn from_buffer(
+        buffer: Buffer,
+        storage: Storage,
+        (rows, columns): (usize, usize),
+        start: usize,
+        stride: usize,
+    ) -> Result<Self> {
+        if columns == 0 {
+            refuse!(Data, "there are no feature columns");
+        }
+        let last = start as u128 + rows.saturating_sub(1) as u128 * stride as u128;
+        if rows > 0 && last + columns as u128 * storage.bytes() as u128 > buffer.len() as u128 {
+            refuse!(Data, "{} bytes are too few for {rows} rows of {columns} columns", buffer.len());
+        }
+        let shards = [Shard { buffer, start, stride, rows: 0..rows }].into();
+        Ok(Self::new(Data::Dense { storage, shards }, columns))
+    }
+
+    /// Compressed sparse rows: row `i` has the `indices` and `values` at `starts[i]..starts[i + 1]`,
+    /// with the indices rising.
+    pub fn sparse(starts: Vec<usize>, indices: Vec<u32>, values: Vec<f32>, columns: usize) -> Result<Self> {
+        let ends = (starts.first(), starts.last());
+        if ends != (Some(&0), Some(&indices.len())) || !starts.is_sorted() || indices.len() != values.len() {
+            refuse!(Data, "row starts must rise from 0 to the number of indices and of values");
+        }
+        if columns == 0 {
+            refuse!(Data, "there are no feature columns");
+        }
+        let faulty = starts.par_windows(2).position_first(|ends| {
+            let row = &indices[ends[0]..ends[1]];
+            !row.is_sorted_by(|a, b| a < b) || row.last().is_some_and(|&last| last as usize >= columns)
+        });
+        if let Some(row) = faulty {
+            refuse!(Data, "the indices of row {row} must rise and stay below {columns}");
+        }
+        Ok(Self::new(Data::Sparse(Arc::new(Compressed { starts, indices, values })), columns))
+    }
+
+    /// Stacks matrices of one width and number type. Dense features are not copied.
+    pub fn stack(parts: &[Self]) -> Result<Self> {
+        let Some(first) = parts.first() else { refuse!(Data, "there are no rows") };
+        let kind = |part: &Self| (part.columns, part.storage(), part.unit, part.offset.clone());
+        if let Some(odd) = parts.iter().find(|part| kind(part) != kind(first)) {
+            refuse!(Data, "parts differ in width or number type: {first:?} and {odd:?}");
+        }
+        let Some(storage) = first.storage() else {
+            let rows = parts.iter().flat_map(|part| (0..part.rows()).map(|row| part.sparse_row(row)));
+            return Ok(Self::from_sparse_rows(rows, first.columns, Some).with_unit(first.unit));
+        };
+        let (mut all, mut selection, mut before) = (Vec::new(), Vec::new(), 0);
+        let selected = parts.iter().any(|part| part.selection.is_some());
+        for part in parts {
+            if selected {
+                selection.extend((0..part.rows()).map(|row| before + part.stored_row(row)));
+            }
+            if let Data::Dense { shards, .. } = &part.data {
+                for shard in shards.iter() {
+                    all.push(Shard { rows: before..before + shard.rows.len(), ..shard.clone() });
+                    before += shard.rows.len();
+                }
+            }
+        }
+        let data = Data::Dense { storage, shards: all.into() };
+        Ok(Self { data, selection: selected.then(|| selection.into()), ..first.clone() })
+    }
+
+    /// Copies sparse rows, renumbering columns by `place` (which must keep their order) or dropping them.
+    fn from_sparse_rows<'a>(
+        rows: impl Iterator<Item = (&'a [u32], &'a [f32])>,
+        columns: usize,
+        place: impl Fn(u32) -> Option<u32>,
+    ) -> Self {
+        let mut copy = Compressed { starts: vec![0], indices: Vec::new(), values: Vec::new() };
+        for (indices, values) in rows {
+            for (&index, &value) in indices.iter().zip(values) {
+                if let Some(index) = place(index) {
+                    copy.indices.push(index);
+                    copy.values.push(value);
+                }
+            }
+            copy.starts.push(copy.indices.len());
+        }
+        Self::new(Data::Sparse(Arc::new(copy)), columns)
+    }
+
+    /// A copy of a sparse matrix with only the `kept` columns, which must rise.
+    pub(crate) fn keep_sparse_columns(&self, kept: &[usize]) -> Self {
+        let mut places = vec![None; self.columns];
+        for (place, &column) in kept.iter().enumerate() {
+            places[column] = Some(place as u32);
+        }
+        let rows = (0..self.rows()).map(|row| self.sparse_row(row));
+        Self::from_sparse_rows(rows, kept.len(), |index| places[index as usize]).with_unit(self.unit)
+    }
+
+    /// Makes each feature its stored number times `unit`. Pictures are bytes with a unit of 1/255.
+    #[must_use]
+    pub fn with_unit(self, unit: f64) -> Self {
+        Self { unit, ..self }
+    }
+
+    /// Subtracts `offset` from every row of a dense matrix as it is read, in `f64`.
+    pub(crate) fn less(&self, offset: &[f64]) -> Self {
+        assert!(offset.len() == self.columns && !self.is_sparse());
+        let before = |column: usize| self.offset.as_ref().map_or(0.0, |offset| offset[column]);
+        let offset = offset.iter().enumerate().map(|(column, value)| value + before(column)).collect();
+        Self { offset: Some(offset), ..self.clone() }
+    }
+
+    /// The given rows, in the given order.
+    ///
+    /// # Panics
+    /// If a row does not exist.
+    #[must_use]
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let count = self.rows();
+        assert!(rows.iter().all(|&row| row < count), "a selected row is past the last");
+        Self { selection: Some(rows.iter().map(|&row| self.stored_row(row)).collect()), ..self.clone() }
+    }
+
+    /// The number of examples.
+    pub fn rows(&self) -> usize {
+        match (&self.selection, &self.data) {
+            (Some(selection), _) => selection.len(),
+            (None, Data::Dense { shards, .. }) => shards[shards.len() - 1].rows.end,
+            (None, Data::Sparse(data)) => data.starts.len() - 1,
+        }
+    }
+
+    /// The number of features.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// The number type of a dense matrix, or `None` for a sparse one.
+    pub fn storage(&self) -> Option<Storage> {
+        match self.data {
+            Data::Dense { storage, .. } => Some(storage),
+            Data::Sparse(_) => None,
+        }
+    }
+
+    /// Whether only the non-zero features are stored.
+    pub fn is_sparse(&self) -> bool {
+        self.storage().is_none()
+    }
+
+    /// What each stored number is multiplied by.
+    pub fn unit(&self) -> f64 {
+        self.unit
+    }
+
+    /// How many numbers the rows store.
+    pub fn entries(&self) -> usize {
+        if self.is_sparse() {
+            (0..self.rows()).map(|row| self.sparse_row(row).0.len()).sum()
+        } else {
+            self.rows() * self.columns
+        }
+    }
+
+    fn stored_row(&self, row: usize) -> usize {
+        self.selection.as_ref().map_or(row, |selection| selection[row])
+    }
+
+    /// The stored bytes of a row of a dense matrix.
+    pub(crate) fn dense_row(&self, row: usize) -> &[u8] {
+        let Data::Dense { storage, shards } = &self.data else { unreachable!("the matrix is sparse") };
+        let row = self.stored_row(row);
+        let shard = &shards[shards.partition_point(|shard| shard.rows.end <= row)];
+        &shard.buffer[shard.start + (row - shard.rows.start) * shard.stride..]
+            [..self.columns * storage.bytes()]
+    }
+
+    /// The stored indices and values of a row of a sparse matrix.
+    #[inline]
+    pub(crate) fn sparse_row(&self, row: usize) -> (&[u32], &[f32]) {
+        let Data::Sparse(data) = &self.data else { unreachable!("the matrix is dense") };
+        let row = self.stored_row(row);
+        let entries = data.starts[row]..data.starts[row + 1];
+        (&data.indices[entries.clone()], &data.values[entries])
+    }
+
+    /// Writes the features of one row into `values`.
+    ///
+    /// # Panics
+    /// If the row does not exist, or `values` does not have one place for each column.
+    pub fn read_row(&self, row: usize, values: &mut [f64]) {
+        assert_eq!(values.len(), self.columns);
+        let Some(storage) = self.storage() else {
+            values.fill(0.0);
+            let (indices, stored) = self.sparse_row(row);
+            for (&index, &value) in indices.iter().zip(stored) {
+                values[index as usize] = self.unit * f64::from(value);
+            }
+            return;
+        };
+        let bytes = self.dense_row(row);
+        vectorize(
+            #[inline(always)]
+            || {
+                storage.widen(bytes, self.unit, values);
+                if let Some(offset) = &self.offset {
+                    values.iter_mut().zip(offset.iter()).for_each(|(value, offset)| *value -= offset);
+                }
+            },
+        );
+    }
+
+    /// Writes the features of the rows from `first` on into `values`, until it is full.
+    pub(crate) fn read_rows(&self, first: usize, values: &mut [f32]) {
+        let mut wide = vec![0.0; self.columns];
+        for (row, values) in (first..).zip(values.chunks_exact_mut(self.columns)) {
+            self.read_row(row, &mut wide);
+            values.iter_mut().zip(&wide).for_each(|(value, &wide)| *value = wide as f32);
+        }
+    }
+
+    /// Every feature, row after row.
+    pub fn to_vec(&self) -> Vec<f32> {
+        let mut values = vec![0.0; self.rows() * self.columns];
+        let chunks = values.par_chunks_mut(256 * self.columns).enumerate();
+        chunks.for_each(|(chunk, values)| self.read_rows(256 * chunk, values));
+        values
+    }
+}
+
+impl std::fmt::Debug for Matrix {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let storage = self.storage().map_or("sparse".to_owned(), |storage| format!("{storage:?}"));
+        write!(f, "{} × {} {}", self.rows(), self.columns, storage.to_lowercase())
+    }
+}

@@ -1,0 +1,118 @@
+//! Each column's mean and variance, and the check that features are usable numbers.
+
+use rayon::prelude::*;
+
+use super::{Matrix, Storage, split_evenly};
+use crate::Result;
+use crate::cluster::Cluster;
+use crate::error::refuse;
+use crate::simd::vectorize;
+
+/// The largest size of a feature, which leaves `f32` room for sums of them.
+const LARGEST: f64 = 1e30;
+
+/// Weighted means and population variances. A constant column's variance is exactly zero.
+#[derive(Clone, Debug)]
+pub(crate) struct Moments {
+    pub(crate) mean: Vec<f64>,
+    pub(crate) variance: Vec<f64>,
+}
+
+impl Matrix {
+    /// The moments of the rows of every process in `cluster`.
+    pub(crate) fn moments(&self, weights: Option<&[f32]>, cluster: &dyn Cluster) -> Moments {
+        let columns = self.columns;
+        // Sums are taken about a row of the data, so that a large offset cancels exactly.
+        let mut pivot = vec![0.0; columns];
+        if !self.is_sparse() && self.rows() > 0 {
+            self.read_row(0, &mut pivot);
+        }
+        let tasks = split_evenly(0..self.rows(), 4 * self.row_work(1)).into_par_iter().map(|rows| {
+            let mut sums = vec![0.0; 2 * columns + 1];
+            let mut values = vec![0.0; if self.is_sparse() { 0 } else { columns }];
+            for row in rows {
+                let weight = weights.map_or(1.0, |weights| f64::from(weights[row]));
+                sums[2 * columns] += weight;
+                let (first, second) = sums.split_at_mut(columns);
+                if self.is_sparse() {
+                    let (indices, values) = self.sparse_row(row);
+                    for (&index, &value) in indices.iter().zip(values) {
+                        let value = self.unit * f64::from(value);
+                        first[index as usize] += weight * value;
+                        second[index as usize] += weight * value * value;
+                    }
+                    continue;
+                }
+                self.read_row(row, &mut values);
+                vectorize(
+                    #[inline(always)]
+                    || {
+                        for (((first, second), value), pivot) in
+                            first.iter_mut().zip(second).zip(&values).zip(&pivot)
+                        {
+                            *first += weight * (value - pivot);
+                            *second += weight * (value - pivot) * (value - pivot);
+                        }
+                    },
+                );
+            }
+            sums
+        });
+        let mut sums = vec![0.0; 2 * columns + 1];
+        for part in tasks.collect::<Vec<_>>() {
+            sums.iter_mut().zip(part).for_each(|(sum, value)| *sum += value);
+        }
+
+        let own = sums[2 * columns];
+        let mut mean: Vec<f64> = (0..columns).map(|j| sums[j] + own * pivot[j]).chain([own]).collect();
+        cluster.sum(&mut mean);
+        let total = mean.pop().unwrap_or_default();
+        mean.iter_mut().for_each(|mean| *mean /= total);
+        let about_mean = |j: usize| {
+            let moved = mean[j] - pivot[j];
+            (sums[columns + j] - 2.0 * moved * sums[j] + own * moved * moved) / total
+        };
+        let mut variance: Vec<f64> = (0..columns).map(about_mean).collect();
+        cluster.sum(&mut variance);
+        // Rounding leaves this much of a constant column; sparse sums have no pivot, and leave more.
+        let rounding = if self.is_sparse() { 1e-11 } else { 1e-30 };
+        for (variance, mean) in variance.iter_mut().zip(&mean) {
+            if *variance <= rounding * mean * mean {
+                *variance = 0.0;
+            }
+        }
+        Moments { mean, variance }
+    }
+
+    /// Refuses NaN, infinite and absurdly large features, naming the first.
+    pub fn check_finite(&self) -> Result<()> {
+        if self.storage() == Some(Storage::U8) {
+            return Ok(());
+        }
+        let usable = |value: f64| value.abs() <= LARGEST;
+        let faults =
+            split_evenly(0..self.rows(), self.row_work(2)).into_par_iter().find_map_first(|mut rows| {
+                let mut values = vec![0.0; self.columns];
+                rows.find_map(|row| {
+                    if self.is_sparse() && self.sparse_row(row).1.iter().all(|&value| usable(value.into())) {
+                        return None;
+                    }
+                    self.read_row(row, &mut values);
+                    let sound = vectorize(
+                        #[inline(always)]
+                        || values.iter().fold(true, |sound, &value| sound & usable(value)),
+                    );
+                    let column = if sound { None } else { values.iter().position(|&value| !usable(value)) };
+                    column.map(|column| (row, column, values[column]))
+                })
+            });
+        if let Some((row, column, value)) = faults {
+            refuse!(
+                Data,
+                "the feature at row {row}, column {column} (counting from 0) is {value:e}; \
+                 replace it with a finite number no larger than {LARGEST:e}, or drop the row"
+            );
+        }
+        Ok(())
+    }
+}

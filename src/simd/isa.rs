@@ -1,0 +1,164 @@
+//! The operations that kernels need from an instruction set, and the choice of one at run time.
+
+use std::sync::LazyLock;
+
+use super::portable::Portable;
+
+/// A register of 32-bit lanes. A lane holds an `f32`, an `i32` or a pair of `i16`.
+///
+/// # Safety
+/// Every method needs the CPU to have the instruction set, and pointers to be valid for the lanes
+/// that they load or store. No pointer needs alignment.
+pub(super) trait Isa {
+    type Vector: Copy;
+    const LANES: usize;
+    const REGISTERS: usize;
+
+    unsafe fn splat(value: f32) -> Self::Vector;
+    unsafe fn load(from: *const f32) -> Self::Vector;
+    unsafe fn load_f16(from: *const u8) -> Self::Vector;
+    unsafe fn load_bf16(from: *const u8) -> Self::Vector;
+    /// `LANES` bytes, as floats.
+    unsafe fn load_u8(from: *const u8) -> Self::Vector;
+    unsafe fn store(to: *mut f32, value: Self::Vector);
+    /// `sum + a * b`.
+    unsafe fn mul_add(sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    unsafe fn sum(value: Self::Vector) -> f32;
+    /// A hint that the address will be read soon. It may point anywhere.
+    #[inline(always)]
+    unsafe fn prefetch(_address: *const u8) {}
+
+    /// `2 * LANES` bytes, as pairs of `i16`.
+    unsafe fn load_u8_pairs(from: *const u8) -> Self::Vector;
+    /// Interleaves the `i16` of `a` and `b`. In each 128 bits, the first result takes the low four
+    /// of each and the second the high four.
+    unsafe fn interleave(a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
+    /// Adds to each `i32` of `sum` the dot product of the `i16` pairs in that lane.
+    unsafe fn mul_add_pairs(sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    unsafe fn i32_to_f32(value: Self::Vector) -> Self::Vector;
+}
+
+/// Code to be compiled once for each instruction set. `run` must be `#[inline(always)]`.
+pub(super) trait Kernel {
+    type Output;
+    /// # Safety
+    /// The CPU must have the instruction set `I`.
+    unsafe fn run<I: Isa>(self) -> Self::Output;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+    Portable,
+    /// Plain arrays in the shape of AVX-512, so that any machine tests the widest tiles.
+    #[cfg(test)]
+    PortableWide,
+}
+
+/// A vector instruction set that this CPU is known to have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InstructionSet(Kind);
+
+impl InstructionSet {
+    /// The one in use: the widest, unless the environment variable `CANDLE_LINEAR_SIMD` names
+    /// another that the CPU has.
+    pub fn current() -> Self {
+        static CURRENT: LazyLock<InstructionSet> = LazyLock::new(|| {
+            let all = InstructionSet::available();
+            let wanted = std::env::var("CANDLE_LINEAR_SIMD").unwrap_or_default();
+            *all.iter().find(|set| set.name().eq_ignore_ascii_case(&wanted)).unwrap_or(&all[0])
+        });
+        *CURRENT
+    }
+
+    /// All that this CPU has, widest first.
+    pub fn available() -> Vec<Self> {
+        let mut kinds = Vec::new();
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::is_x86_feature_detected as has;
+            if has!("avx2") && has!("fma") && has!("f16c") {
+                if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
+                    kinds.push(Kind::Avx512);
+                }
+                kinds.push(Kind::Avx2);
+            }
+        }
+        #[cfg(target_arch = "aarch64")]
+        kinds.push(Kind::Neon);
+        kinds.push(Kind::Portable);
+        #[cfg(test)]
+        kinds.push(Kind::PortableWide);
+        kinds.into_iter().map(Self).collect()
+    }
+
+    /// `avx512`, `avx2`, `neon` or `portable`.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx2 => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon => "neon",
+            Kind::Portable => "portable",
+            #[cfg(test)]
+            Kind::PortableWide => "portable-wide",
+        }
+    }
+
+    pub(super) fn lanes(self) -> usize {
+        struct Lanes;
+        impl Kernel for Lanes {
+            type Output = usize;
+            #[inline(always)]
+            unsafe fn run<I: Isa>(self) -> usize {
+                I::LANES
+            }
+        }
+        self.run(Lanes)
+    }
+
+    /// Whether 16-bit products are faster than floats. Only x86 does two of them in one lane at once.
+    pub(super) fn favours_pairs(self) -> bool {
+        cfg!(test) || (cfg!(target_arch = "x86_64") && self.0 != Kind::Portable)
+    }
+
+    #[inline(always)]
+    pub(super) fn run<K: Kernel>(self, kernel: K) -> K::Output {
+        // SAFETY: only `available` makes an `InstructionSet`, after asking the CPU.
+        unsafe {
+            match self.0 {
+                #[cfg(target_arch = "x86_64")]
+                Kind::Avx512 => super::x86::run_avx512(kernel),
+                #[cfg(target_arch = "x86_64")]
+                Kind::Avx2 => super::x86::run_avx2(kernel),
+                #[cfg(target_arch = "aarch64")]
+                Kind::Neon => kernel.run::<super::neon::Neon>(),
+                Kind::Portable => kernel.run::<Portable<4>>(),
+                #[cfg(test)]
+                Kind::PortableWide => kernel.run::<Portable<16>>(),
+            }
+        }
+    }
+}
+
+/// Compiles plain loops for the current instruction set. The closure, and whatever it calls in its
+/// loops, must be `#[inline(always)]`.
+#[inline(always)]
+pub(crate) fn vectorize<R>(body: impl FnOnce() -> R) -> R {
+    struct Plain<F>(F);
+    impl<R, F: FnOnce() -> R> Kernel for Plain<F> {
+        type Output = R;
+        #[inline(always)]
+        unsafe fn run<I: Isa>(self) -> R {
+            (self.0)()
+        }
+    }
+    InstructionSet::current().run(Plain(body))
+}

@@ -1,0 +1,85 @@
+//! Branch-free arithmetic that the compiler can vectorise inside [`vectorize`](super::vectorize).
+
+use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+
+/// The nearest whole number, as a float and as an integer, for `|x| < 2²²`.
+#[inline(always)]
+pub(crate) fn round(x: f32) -> (f32, i32) {
+    // Adding 1.5 · 2²³ pushes the fraction out of the mantissa.
+    const SHIFT: f32 = 12_582_912.0;
+    let shifted = x + SHIFT;
+    (shifted - SHIFT, (shifted.to_bits() as i32).wrapping_sub(SHIFT.to_bits() as i32))
+}
+
+/// `eˣ` for `x ≤ 0`, to a relative 2e-7. Below e⁻⁶⁰ it is zero, so that no later product is subnormal.
+#[inline(always)]
+pub(crate) fn exp(x: f32) -> f32 {
+    // ln 2 in two parts, the first short enough to multiply exactly.
+    const HIGH: f32 = 355.0 / 512.0;
+    const LOW: f32 = (std::f64::consts::LN_2 - HIGH as f64) as f32;
+    let (whole, power) = round(x * LOG2_E);
+    let r = x - whole * HIGH - whole * LOW;
+    let tail = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0 + r * (1.0 / 5040.0)));
+    let series = 1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * tail)));
+    if x < -60.0 { 0.0 } else { series * f32::from_bits((power.wrapping_add(127) as u32) << 23) }
+}
+
+/// `ln(1 + x)` for `x ≥ 0`, to a relative 4e-7 however small `x` is.
+#[inline(always)]
+pub(crate) fn ln_1p(x: f32) -> f32 {
+    // 1 + x = 2ᵖ m with m near 1, and ln m = 2 artanh((m − 1) / (m + 1)).
+    let bits = (1.0 + x).to_bits() as i32;
+    let power = bits.wrapping_sub(FRAC_1_SQRT_2.to_bits() as i32) >> 23;
+    let excess = if power == 0 { x } else { f32::from_bits(bits.wrapping_sub(power << 23) as u32) - 1.0 };
+    let z = excess / (2.0 + excess);
+    let zz = z * z + 1e-12;
+    let series = 2.0 + zz * (2.0 / 3.0 + zz * (2.0 / 5.0 + zz * (2.0 / 7.0 + zz * (2.0 / 9.0))));
+    // The last term passes a NaN on.
+    power as f32 * LN_2 + z * series + 0.0 * x
+}
+
+/// Combines values in eight independent chains, which a float reduction needs in order to vectorise.
+#[inline(always)]
+fn reduce<T: Copy>(values: &[f32], start: T, map: impl Fn(f32) -> T, join: impl Fn(T, T) -> T) -> T {
+    let (chunks, rest) = values.as_chunks::<8>();
+    let mut result = start;
+    if !chunks.is_empty() {
+        let mut chains = [start; 8];
+        for chunk in chunks {
+            for lane in 0..8 {
+                chains[lane] = join(chains[lane], map(chunk[lane]));
+            }
+        }
+        let [a, b, c, d, e, f, g, h] = chains;
+        result = join(join(join(a, e), join(c, g)), join(join(b, f), join(d, h)));
+    }
+    for &value in rest {
+        result = join(result, map(value));
+    }
+    result
+}
+
+#[inline(always)]
+pub(crate) fn larger(a: f32, b: f32) -> f32 {
+    if b > a { b } else { a }
+}
+
+#[inline(always)]
+pub(crate) fn sum(values: &[f32]) -> f32 {
+    reduce(values, 0.0, |value| value, |a, b| a + b)
+}
+
+#[inline(always)]
+pub(crate) fn sum_f64(values: &[f32]) -> f64 {
+    reduce(values, 0.0, f64::from, |a, b| a + b)
+}
+
+#[inline(always)]
+pub(crate) fn max(values: &[f32]) -> f32 {
+    reduce(values, f32::NEG_INFINITY, |value| value, larger)
+}
+
+#[inline(always)]
+pub(crate) fn max_abs(values: &[f32]) -> f32 {
+    reduce(values, 0.0, f32::abs, larger)
+}

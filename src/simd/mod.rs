@@ -1,0 +1,26 @@
+//! Vector kernels. Each is written once over the [`Isa`] trait, and the instruction set is chosen
+//! at run time.
+//!
+//! Two products do nearly all the work of training: [`Factors`] multiplies rows by weights, and
+//! [`Totals`] sums rows weighted by slopes. Both read features as stored.
+#![allow(unsafe_code, unsafe_op_in_unsafe_fn, clippy::needless_range_loop)]
+
+mod format;
+mod isa;
+pub(crate) mod math;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod portable;
+mod scores;
+#[cfg(test)]
+mod tests;
+mod totals;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+pub(crate) use format::{Layout, Precision, Rows, Stored};
+pub use isa::InstructionSet;
+pub(crate) use isa::vectorize;
+use isa::{Isa, Kernel};
+pub(crate) use scores::Factors;
+pub(crate) use totals::Totals;

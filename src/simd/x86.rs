@@ -1,0 +1,143 @@
+//! AVX2 and AVX-512.
+
+use std::arch::x86_64::*;
+
+use super::{Isa, Kernel};
+
+#[target_feature(enable = "avx2,fma,f16c")]
+pub(super) unsafe fn run_avx2<K: Kernel>(kernel: K) -> K::Output {
+    kernel.run::<Avx2>()
+}
+
+#[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
+pub(super) unsafe fn run_avx512<K: Kernel>(kernel: K) -> K::Output {
+    kernel.run::<Avx512>()
+}
+
+struct Avx2;
+
+impl Isa for Avx2 {
+    type Vector = __m256;
+    const LANES: usize = 8;
+    const REGISTERS: usize = 16;
+
+    #[inline(always)]
+    unsafe fn splat(value: f32) -> __m256 {
+        _mm256_set1_ps(value)
+    }
+    #[inline(always)]
+    unsafe fn load(from: *const f32) -> __m256 {
+        _mm256_loadu_ps(from)
+    }
+    #[inline(always)]
+    unsafe fn load_f16(from: *const u8) -> __m256 {
+        _mm256_cvtph_ps(_mm_loadu_si128(from.cast()))
+    }
+    #[inline(always)]
+    unsafe fn load_bf16(from: *const u8) -> __m256 {
+        _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()))))
+    }
+    #[inline(always)]
+    unsafe fn load_u8(from: *const u8) -> __m256 {
+        _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)))
+    }
+    #[inline(always)]
+    unsafe fn store(to: *mut f32, value: __m256) {
+        _mm256_storeu_ps(to, value);
+    }
+    #[inline(always)]
+    unsafe fn mul_add(sum: __m256, a: __m256, b: __m256) -> __m256 {
+        _mm256_fmadd_ps(a, b, sum)
+    }
+    #[inline(always)]
+    unsafe fn sum(value: __m256) -> f32 {
+        let four = _mm_add_ps(_mm256_castps256_ps128(value), _mm256_extractf128_ps::<1>(value));
+        let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+        _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+    }
+    #[inline(always)]
+    unsafe fn prefetch(address: *const u8) {
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+    #[inline(always)]
+    unsafe fn load_u8_pairs(from: *const u8) -> __m256 {
+        _mm256_castsi256_ps(_mm256_cvtepu8_epi16(_mm_loadu_si128(from.cast())))
+    }
+    #[inline(always)]
+    unsafe fn interleave(a: __m256, b: __m256) -> [__m256; 2] {
+        let (a, b) = (_mm256_castps_si256(a), _mm256_castps_si256(b));
+        [_mm256_castsi256_ps(_mm256_unpacklo_epi16(a, b)), _mm256_castsi256_ps(_mm256_unpackhi_epi16(a, b))]
+    }
+    #[inline(always)]
+    unsafe fn mul_add_pairs(sum: __m256, a: __m256, b: __m256) -> __m256 {
+        let products = _mm256_madd_epi16(_mm256_castps_si256(a), _mm256_castps_si256(b));
+        _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(sum), products))
+    }
+    #[inline(always)]
+    unsafe fn i32_to_f32(value: __m256) -> __m256 {
+        _mm256_cvtepi32_ps(_mm256_castps_si256(value))
+    }
+}
+
+struct Avx512;
+
+impl Isa for Avx512 {
+    type Vector = __m512;
+    const LANES: usize = 16;
+    const REGISTERS: usize = 32;
+
+    #[inline(always)]
+    unsafe fn splat(value: f32) -> __m512 {
+        _mm512_set1_ps(value)
+    }
+    #[inline(always)]
+    unsafe fn load(from: *const f32) -> __m512 {
+        _mm512_loadu_ps(from)
+    }
+    #[inline(always)]
+    unsafe fn load_f16(from: *const u8) -> __m512 {
+        _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()))
+    }
+    #[inline(always)]
+    unsafe fn load_bf16(from: *const u8) -> __m512 {
+        _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()))))
+    }
+    #[inline(always)]
+    unsafe fn load_u8(from: *const u8) -> __m512 {
+        _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast())))
+    }
+    #[inline(always)]
+    unsafe fn store(to: *mut f32, value: __m512) {
+        _mm512_storeu_ps(to, value);
+    }
+    #[inline(always)]
+    unsafe fn mul_add(sum: __m512, a: __m512, b: __m512) -> __m512 {
+        _mm512_fmadd_ps(a, b, sum)
+    }
+    #[inline(always)]
+    unsafe fn sum(value: __m512) -> f32 {
+        _mm512_reduce_add_ps(value)
+    }
+    #[inline(always)]
+    unsafe fn prefetch(address: *const u8) {
+        Avx2::prefetch(address);
+    }
+    #[inline(always)]
+    unsafe fn load_u8_pairs(from: *const u8) -> __m512 {
+        _mm512_castsi512_ps(_mm512_cvtepu8_epi16(_mm256_loadu_si256(from.cast())))
+    }
+    #[inline(always)]
+    unsafe fn interleave(a: __m512, b: __m512) -> [__m512; 2] {
+        let (a, b) = (_mm512_castps_si512(a), _mm512_castps_si512(b));
+        [_mm512_castsi512_ps(_mm512_unpacklo_epi16(a, b)), _mm512_castsi512_ps(_mm512_unpackhi_epi16(a, b))]
+    }
+    #[inline(always)]
+    unsafe fn mul_add_pairs(sum: __m512, a: __m512, b: __m512) -> __m512 {
+        let products = _mm512_madd_epi16(_mm512_castps_si512(a), _mm512_castps_si512(b));
+        _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(sum), products))
+    }
+    #[inline(always)]
+    unsafe fn i32_to_f32(value: __m512) -> __m512 {
+        _mm512_cvtepi32_ps(_mm512_castps_si512(value))
+    }
+}
