@@ -54,13 +54,7 @@ impl Dataset {
         if weights.len() != self.rows() {
             refuse!(Data, "there are {} rows but {} weights", self.rows(), weights.len());
         }
-        if let Some(row) = weights.iter().position(|weight| !(weight.is_finite() && *weight >= 0.0)) {
-            refuse!(
-                Data,
-                "the weight of row {row} (counting from 0) is {}; it must be 0 or more",
-                weights[row]
-            );
-        }
+        check_weights(&weights)?;
         Ok(Self { weights: Some(weights), ..self })
     }
 
@@ -137,4 +131,12 @@ impl Dataset {
                 .map(|names| rows.iter().map(|&row| names[row].clone()).collect()),
         }
     }
+}
+
+/// Refuses a weight that is negative or not finite.
+pub(crate) fn check_weights(weights: &[f32]) -> Result<()> {
+    if let Some(row) = weights.iter().position(|weight| !(weight.is_finite() && *weight >= 0.0)) {
+        refuse!(Data, "the weight of row {row} (counting from 0) is {}; it must be 0 or more", weights[row]);
+    }
+    Ok(())
 }

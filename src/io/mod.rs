@@ -1,5 +1,93 @@
-//! Reading users' data.
+//! Reading users' data: built-in and Hub data sets, arrays, pictures, tables and LIBSVM files.
+//!
+//! A source is a file, a folder, `digits` or `cifar10`. Several sources of one form are shards of one
+//! data set. `docs/data.md` describes every form.
+//!
+//! ```
+//! use candle_linear::io::{self, Purpose, ReadOptions};
+//! let options = ReadOptions::default();
+//! let train = io::read_training(&["digits"], &options, &|_| {})?.train;
+//! let test = io::read(&["digits"], Purpose::Evaluate(&train.inputs()), &options, &|_| {})?;
+//! assert_eq!(train.rows() + test.rows(), 1797);
+//! # Ok::<(), candle_linear::Error>(())
+//! ```
 
+mod arrays;
+mod cifar;
+mod digits;
+mod folder;
 mod options;
+mod request;
+mod share;
+mod source;
 
+use std::path::Path;
+
+pub use digits::digits;
 pub use options::{Purpose, ReadOptions};
+use request::Request;
+pub use share::Share;
+use source::{Entry, Form, Source};
+
+use crate::error::refuse;
+use crate::{Dataset, Event, Observer, Result};
+
+/// The rows to train on, and those that the source sets aside for testing.
+#[derive(Clone, Debug)]
+pub struct Splits {
+    /// The training rows.
+    pub train: Dataset,
+    /// The test rows, if the source has any.
+    pub test: Option<Dataset>,
+}
+
+/// Reads training rows, and the sources' own test split if they have one.
+///
+/// With [`ReadOptions::share`], only that share of the training rows is kept, and only rank 0 reads
+/// the test split.
+pub fn read_training(
+    sources: &[impl AsRef<Path>],
+    options: &ReadOptions,
+    observer: Observer,
+) -> Result<Splits> {
+    let request = Request::new(Purpose::Train, options, observer)?;
+    let source = Source::find(sources, &request)?;
+    let train = read_split(source.form, source.training()?, &request)?;
+    let mut test = None;
+    if !source.test.is_empty() && request.share.rank == 0 {
+        if let Some(reason) = source.why_untestable(&request) {
+            observer(Event::Warning(&format!("the test split is not used, because {reason}")));
+        } else {
+            let inputs = train.inputs();
+            let request = Request::new(Purpose::Evaluate(&inputs), options, observer)?;
+            test = Some(read_split(source.form, &source.test, &request)?);
+        }
+    }
+    Ok(Splits { train, test })
+}
+
+/// Reads one set of rows. To evaluate or predict, that is the sources' test split if they have one.
+pub fn read(
+    sources: &[impl AsRef<Path>],
+    purpose: Purpose,
+    options: &ReadOptions,
+    observer: Observer,
+) -> Result<Dataset> {
+    let request = Request::new(purpose, options, observer)?;
+    let source = Source::find(sources, &request)?;
+    let testing = request.inputs().is_some() && !source.test.is_empty();
+    read_split(source.form, if testing { &source.test } else { source.training()? }, &request)
+}
+
+fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Dataset> {
+    form.check_options(request.options)?;
+    let paths: Vec<_> = entries.iter().map(|entry| entry.path.clone()).collect();
+    let data = match form {
+        Form::Digits => digits::read(&paths[0], request)?,
+        Form::Batches => cifar::read(&paths, request)?,
+        Form::Arrays => arrays::read(&paths, request)?,
+        _ => refuse!(Data, "{}: {} cannot be read", paths[0].display(), form.name()),
+    };
+    request.check_fit(&data).map_err(|error| error.in_file(&paths[0]))?;
+    Ok(data)
+}

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::Share;
 use crate::{Inputs, Task};
 
 /// Which parts of the files hold the targets, and which to leave out.
@@ -23,6 +24,8 @@ pub struct ReadOptions {
     pub labels: Option<PathBuf>,
     /// For ranking: a table of `winner,loser`, as row numbers from 0 or values of the `id` column.
     pub pairs: Option<PathBuf>,
+    /// Keep only one process's share of the training rows.
+    pub share: Option<Share>,
 }
 
 /// Why rows are being read.

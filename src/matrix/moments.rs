@@ -86,6 +86,11 @@ impl Matrix {
 
     /// Refuses NaN, infinite and absurdly large features, naming the first.
     pub fn check_finite(&self) -> Result<()> {
+        self.check_finite_numbering(|row| row)
+    }
+
+    /// The same check, for rows that the user knows by other numbers.
+    pub(crate) fn check_finite_numbering(&self, number: impl Fn(usize) -> usize) -> Result<()> {
         if self.storage() == Some(Storage::U8) {
             return Ok(());
         }
@@ -107,6 +112,7 @@ impl Matrix {
                 })
             });
         if let Some((row, column, value)) = faults {
+            let row = number(row);
             refuse!(
                 Data,
                 "the feature at row {row}, column {column} (counting from 0) is {value:e}; \

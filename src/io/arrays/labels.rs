@@ -1,0 +1,81 @@
+//! From an array of labels to the targets of a task.
+
+use std::collections::HashMap;
+
+use super::array::Array;
+use crate::error::refuse;
+use crate::io::request::Request;
+use crate::{Result, Targets, Task};
+
+/// The targets of every row. Ranked rows are all in one group.
+pub(super) fn targets(labels: &Array, task: Task, request: &Request) -> Result<Targets> {
+    let (shape, outputs) = (&labels.shape, labels.columns);
+    if shape.len() > 2 || outputs > 1 && task == Task::Rank {
+        refuse!(Data, "its shape is {shape:?}; save one label for each row");
+    }
+    let numbered = || (0..outputs).map(|output| output.to_string()).collect::<Vec<_>>();
+    let targets = match task {
+        Task::Regress if outputs > 1 => Targets::Values { names: numbered(), values: labels.numbers()? },
+        Task::Regress if !labels.is_text() => Targets::values(labels.numbers()?),
+        Task::Rank if !labels.is_text() => {
+            Targets::Relevance { relevance: labels.numbers()?, groups: vec![0; labels.rows] }
+        }
+        Task::Multilabel if shape.len() == 2 => {
+            Targets::LabelSets { names: numbered(), sets: marked(labels)? }
+        }
+        _ if outputs > 1 => {
+            let sets = marked(labels)?;
+            if let Some(row) = sets.iter().position(|set| set.len() != 1) {
+                refuse!(
+                    Data,
+                    "row {row} (counting from 0) marks {} classes, not one; use --task multilabel",
+                    sets[row].len()
+                );
+            }
+            request.targets(&numbered(), sets.concat())?
+        }
+        _ => {
+            let (names, labels) = named(labels)?;
+            request.targets(&names, labels)?
+        }
+    };
+    targets.check(labels.rows)?;
+    Ok(targets)
+}
+
+/// The distinct values of a one-column array, and each row's place among them.
+pub(super) fn named(array: &Array) -> Result<(Vec<String>, Vec<u32>)> {
+    let (mut names, mut places, mut rows) = (Vec::new(), HashMap::new(), Vec::with_capacity(array.rows));
+    for (row, item) in array.items().enumerate() {
+        let place = *places.entry(item).or_insert(names.len());
+        if place == names.len() {
+            let Some(name) = array.name(item) else {
+                refuse!(
+                    Data,
+                    "row {row} (counting from 0) is blank, NaN, infinite or garbled; fix or drop it"
+                )
+            };
+            names.push(name);
+        }
+        rows.push(place as u32);
+    }
+    Ok((names, rows))
+}
+
+/// The columns that hold 1 in each row of a 0/1 array.
+fn marked(labels: &Array) -> Result<Vec<Vec<u32>>> {
+    let marks = labels.numbers()?;
+    if let Some(at) = marks.iter().position(|&mark| mark != 0.0 && mark != 1.0) {
+        refuse!(
+            Data,
+            "row {}, column {} (counting from 0) is {}, but a label's column holds 0 or 1; to predict \
+             numbers use --task regress",
+            at / labels.columns,
+            at % labels.columns,
+            marks[at]
+        );
+    }
+    let set =
+        |row: &[f64]| (0..).zip(row).filter(|(_, mark)| **mark == 1.0).map(|(label, _)| label).collect();
+    Ok(marks.chunks(labels.columns).map(set).collect())
+}

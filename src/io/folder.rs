@@ -1,0 +1,160 @@
+//! What a folder holds: its form, its splits, its classes and its stray files.
+
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::cifar;
+use super::request::{Request, some_of};
+use super::source::{Entry, FORMS, Form, Source};
+use crate::error::refuse;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Split {
+    Train,
+    Validation,
+    Test,
+}
+
+impl Split {
+    fn called(word: &str) -> Option<Self> {
+        match word.to_ascii_lowercase().as_str() {
+            "train" | "training" => Some(Self::Train),
+            "val" | "valid" | "validation" => Some(Self::Validation),
+            "test" | "testing" => Some(Self::Test),
+            _ => None,
+        }
+    }
+
+    /// The split that the last telling word of a path names, as in `data/train-00001.parquet`.
+    fn of_shard(path: &Path) -> Option<Self> {
+        path.to_string_lossy().rsplit(|letter: char| !letter.is_alphabetic()).find_map(Self::called)
+    }
+}
+
+pub(super) fn survey(root: &Path, request: &Request) -> Result<Source> {
+    let mut files = list(root)?;
+    if let Some(labels) = request.options.labels.as_ref().and_then(|path| path.canonicalize().ok()) {
+        files.retain(|file| root.join(file).canonicalize().ok().as_ref() != Some(&labels));
+    }
+    let forms: Vec<_> = files.iter().map(|file| Form::of(file)).collect();
+    let form = main_form(&forms).map_err(|error| error.in_file(root))?;
+    let (mut wanted, mut stray) = (Vec::new(), Vec::new());
+    for (file, its_form) in files.into_iter().zip(forms) {
+        if its_form == Some(form) {
+            wanted.push(file);
+        } else if !is_paperwork(&file) {
+            stray.push(file);
+        }
+    }
+    report(root, &stray, &format!("not among the {}", form.name()), request);
+
+    let splits = match form {
+        Form::Pictures => picture_splits(&wanted),
+        _ => wanted.iter().map(|file| Split::of_shard(file)).collect(),
+    };
+    let has = |split| splits.contains(&Some(split));
+    let unmarked_train = !has(Split::Train);
+    let test = if has(Split::Test) { Split::Test } else { Split::Validation };
+    let (mut source, mut unused) = (Source { form, train: Vec::new(), test: Vec::new() }, Vec::new());
+    for (file, &split) in wanted.into_iter().zip(&splits) {
+        let class = top_folder(&file, usize::from(split.is_some())).filter(|_| form == Form::Pictures);
+        let entry = Entry { path: root.join(&file), class };
+        match split {
+            Some(Split::Train) => source.train.push(entry),
+            None if unmarked_train => source.train.push(entry),
+            Some(split) if split == test => source.test.push(entry),
+            _ => unused.push(file),
+        }
+    }
+    report(root, &unused, "in neither the training nor the test split", request);
+    Ok(source)
+}
+
+/// Warns if files named one by one, perhaps by a wildcard, mix test rows into the training rows.
+pub(super) fn warn_of_test_files<'a>(files: impl Iterator<Item = &'a Path>, request: &Request) {
+    let is_test =
+        |file: &&Path| Split::of_shard(Path::new(file.file_name().unwrap_or_default())) == Some(Split::Test);
+    let (test, other): (Vec<_>, Vec<_>) = files.partition(is_test);
+    if !test.is_empty() && !other.is_empty() {
+        let test = some_of(test.iter().map(|file| file.display()));
+        request
+            .warn(&format!("training on {test} too; pass the folder, or use --test, to hold test rows out"));
+    }
+}
+
+/// Every file that is not hidden, relative to `root`, with `part-2` before `part-10`.
+fn list(root: &Path) -> Result<Vec<PathBuf>> {
+    let hidden = |name: &[u8]| name.starts_with(b".") || name == b"__MACOSX";
+    let walk = WalkDir::new(root).follow_links(true).min_depth(1).into_iter();
+    let mut files = Vec::new();
+    for entry in walk.filter_entry(|entry| !hidden(entry.file_name().as_encoded_bytes())) {
+        let entry = entry.map_err(|cause| {
+            let path = cause.path().unwrap_or(root).to_owned();
+            let cause = cause.into_io_error().unwrap_or_else(|| std::io::Error::other("links form a loop"));
+            Error::Io { path, cause }
+        })?;
+        if entry.file_type().is_file() {
+            files.push(entry.path().strip_prefix(root).unwrap_or(entry.path()).to_owned());
+        }
+    }
+    files.sort_by_cached_key(|file| natural_key(file.as_os_str().as_encoded_bytes()));
+    Ok(files)
+}
+
+/// A name in which each run of digits follows its length, so that numbers sort by size.
+fn natural_key(name: &[u8]) -> Vec<u8> {
+    let mut key = Vec::with_capacity(name.len() + 8);
+    for run in name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        if run[0].is_ascii_digit() {
+            key.extend([b'0', run.len() as u8]);
+        }
+        key.extend(run);
+    }
+    key
+}
+
+/// Pictures if most data files are pictures, and otherwise the one form of the others.
+fn main_form(forms: &[Option<Form>]) -> Result<Form> {
+    let (pictures, others): (Vec<Form>, Vec<Form>) =
+        forms.iter().flatten().partition(|&&form| form == Form::Pictures);
+    if pictures.len() > others.len() {
+        return Ok(Form::Pictures);
+    }
+    let Some(&form) = others.first() else { refuse!(Data, "the folder holds no data; pass {FORMS}") };
+    if let Some(other) = others.iter().find(|&&other| other != form) {
+        let (form, other) = (form.name(), other.name());
+        refuse!(Data, "the folder holds both {form} and {other}; name the files or the subfolder to use");
+    }
+    Ok(form)
+}
+
+/// The name of the folder that `file` lies in, `depth` levels down.
+fn top_folder(file: &Path, depth: usize) -> Option<String> {
+    Some(file.parent()?.iter().nth(depth)?.to_string_lossy().into_owned())
+}
+
+/// The split of each picture. A lone `train` beside `car` and `bus` is a class, not a split.
+fn picture_splits(files: &[PathBuf]) -> Vec<Option<Split>> {
+    let tops: Vec<_> = files.iter().map(|file| top_folder(file, 0).map(|top| Split::called(&top))).collect();
+    let has = |split| tops.contains(&Some(split));
+    let paired = has(Some(Split::Train)) && (has(Some(Split::Test)) || has(Some(Split::Validation)));
+    let split = paired || !has(None);
+    tops.iter().map(|top| top.flatten().filter(|_| split)).collect()
+}
+
+/// Whether a file describes the data or the folder, and so is no surprise.
+fn is_paperwork(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    ["readme", "license", "thumbs.db", "desktop.ini", "_success", cifar::NAMES]
+        .iter()
+        .any(|start| name.starts_with(start))
+}
+
+fn report(root: &Path, files: &[PathBuf], reason: &str, request: &Request) {
+    if !files.is_empty() {
+        let names = some_of(files.iter().map(|file| file.display()));
+        request.warn(&format!("{}: left out {} file(s) {reason}: {names}", root.display(), files.len()));
+    }
+}
