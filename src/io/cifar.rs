@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::request::{Request, picture_rows};
+use super::share::within;
 use crate::error::refuse;
 use crate::matrix::Buffer;
 use crate::{Dataset, Error, ImageShape, Matrix, Result, Storage};
@@ -12,9 +13,10 @@ use crate::{Dataset, Error, ImageShape, Matrix, Result, Storage};
 /// The file beside the batches that names the classes, one a line.
 pub(super) const NAMES: &str = "batches.meta.txt";
 pub(super) const SHAPE: ImageShape = ImageShape { channels: 3, height: 32, width: 32 };
-const RECORD: usize = 3073;
+pub(super) const RECORD: usize = 3073;
 
 pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
+    warn_of_gaps(paths, request);
     let batches = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>>>()?;
     let total = batches.iter().map(|batch| batch.len() / RECORD).sum();
     let own = request.own_rows(total).map_err(|error| error.in_file(&paths[0]))?;
@@ -22,7 +24,7 @@ pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
     let (mut parts, mut labels, mut before) = (Vec::new(), Vec::with_capacity(own.len()), 0);
     for (path, batch) in paths.iter().zip(batches) {
         let count = batch.len() / RECORD;
-        let rows = own.start.saturating_sub(before).min(count)..own.end.saturating_sub(before).min(count);
+        let rows = within(&own, before, count);
         before += count;
         if let Some(names) = &names {
             // Reading the labels is what brings the pages in, so all cores take part.
@@ -50,9 +52,14 @@ pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
     Ok(picture_rows(Matrix::stack(&parts)?, SHAPE, targets))
 }
 
+/// Whether a file of this many bytes can be a batch.
+pub(super) fn is_whole(bytes: u64) -> bool {
+    bytes > 0 && bytes.is_multiple_of(RECORD as u64)
+}
+
 fn open(path: &Path) -> Result<Buffer> {
     let batch = Buffer::map(path)?;
-    if batch.is_empty() || !batch.len().is_multiple_of(RECORD) {
+    if !is_whole(batch.len() as u64) {
         refuse!(
             Data,
             "{}: {} bytes are not a whole number of {RECORD}-byte records; the file is cut off or is not a \
@@ -62,6 +69,20 @@ fn open(path: &Path) -> Result<Buffer> {
         );
     }
     Ok(batch)
+}
+
+/// Warns if the numbers of the training batches skip one.
+fn warn_of_gaps(paths: &[PathBuf], request: &Request) {
+    let number =
+        |path: &PathBuf| path.file_stem()?.to_str()?.strip_prefix("data_batch_")?.parse::<u16>().ok();
+    for pair in paths.windows(2) {
+        if let (Some(before), Some(after)) = (number(&pair[0]), number(&pair[1]))
+            && after.saturating_sub(before) > 1
+        {
+            let skipped = pair[0].with_file_name(format!("data_batch_{}.bin", before + 1));
+            request.warn(&format!("{} is missing, so its rows are not used", skipped.display()));
+        }
+    }
 }
 
 fn class_names(batch: &Path, request: &Request) -> Result<Vec<String>> {
@@ -74,7 +95,15 @@ fn class_names(batch: &Path, request: &Request) -> Result<Vec<String>> {
         text => text.map_err(Error::io(&path))?,
     };
     let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
-    let names: Vec<String> = lines.filter(|line| !line.is_empty()).take(256).map(str::to_owned).collect();
+    let names: Vec<String> = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();
+    if names.len() > 10 {
+        refuse!(
+            Data,
+            "{}: there are {} names for 10 classes; keep one a line and nothing else",
+            path.display(),
+            names.len()
+        );
+    }
     if let Some((_, name)) = names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
         refuse!(Data, "{}: the class {name:?} is named twice; give one name a line", path.display());
     }

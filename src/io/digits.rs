@@ -4,17 +4,12 @@
 //! `digits.npz` is scikit-learn's `load_digits()`, saved by `numpy.savez_compressed` with `data` as
 //! `features` and `target` as `labels`, both as bytes.
 
-use std::path::Path;
-
 use super::arrays::Archive;
 use super::request::{Request, picture_rows};
 use super::{ReadOptions, Splits};
 use crate::matrix::Buffer;
 use crate::{Dataset, ImageShape, Matrix, Result};
 
-/// What stands for the file of each split.
-pub(super) const TRAIN: &str = "digits";
-pub(super) const TEST: &str = "digits (test split)";
 const SHAPE: ImageShape = ImageShape { channels: 1, height: 8, width: 8 };
 
 /// The 1,797 handwritten 8×8 digits of Alpaydin and Kaynak (CC BY 4.0), with every fifth picture of
@@ -28,16 +23,17 @@ pub fn digits() -> Splits {
     let options = ReadOptions::default();
     let split = |name: &str| {
         Request::new(super::Purpose::Train, &options, &|_| {})
-            .and_then(|request| read(Path::new(name), &request))
+            .and_then(|request| read(name, &request))
             .expect("the built-in digits are sound")
     };
-    Splits { train: split(TRAIN), test: Some(split(TEST)) }
+    Splits { train: split("train"), test: Some(split("test")) }
 }
 
-pub(super) fn read(split: &Path, request: &Request) -> Result<Dataset> {
+/// Reads the split called `train` or `test`.
+pub(super) fn read(split: &str, request: &Request) -> Result<Dataset> {
     let archive = Archive::npz(Buffer::from_vec(include_bytes!("digits.npz").to_vec()))?;
     let (counts, digits) = (archive.require("features")?, archive.require("labels")?);
-    let (testing, mut seen) = (split == Path::new(TEST), [0; 10]);
+    let (testing, mut seen) = (split == "test", [0; 10]);
     let mut rows: Vec<_> = digits.bytes().iter().zip(counts.bytes().chunks(SHAPE.features())).collect();
     rows.retain(|&(&digit, _)| {
         seen[usize::from(digit)] += 1;

@@ -16,7 +16,10 @@ mod arrays;
 mod cifar;
 mod digits;
 mod folder;
+#[cfg(feature = "hub")]
+mod hub;
 mod options;
+mod pictures;
 mod request;
 mod share;
 mod source;
@@ -83,11 +86,18 @@ fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Datase
     form.check_options(request.options)?;
     let paths: Vec<_> = entries.iter().map(|entry| entry.path.clone()).collect();
     let data = match form {
-        Form::Digits => digits::read(&paths[0], request)?,
+        Form::Digits => digits::read(&paths[0].to_string_lossy(), request)?,
+        #[cfg(feature = "hub")]
+        Form::Hub => hub::read(&paths[0].to_string_lossy(), request)?,
+        Form::Pictures => pictures::read(entries, request)?,
+        Form::Parquet if pictures::parquet::holds_pictures(&paths[0], request) => {
+            pictures::parquet::read(&paths, request)?
+        }
         Form::Batches => cifar::read(&paths, request)?,
         Form::Arrays => arrays::read(&paths, request)?,
         _ => refuse!(Data, "{}: {} cannot be read", paths[0].display(), form.name()),
     };
-    request.check_fit(&data).map_err(|error| error.in_file(&paths[0]))?;
+    let name = if form.is_public() { Path::new(form.name()) } else { &paths[0] };
+    request.check_fit(&data).map_err(|error| error.in_file(name))?;
     Ok(data)
 }

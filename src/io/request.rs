@@ -176,3 +176,11 @@ pub(super) fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String 
         more => format!("{} and {more} more", first.join(", ")),
     }
 }
+
+/// Runs a call into another crate's parser, for those that panic on some damaged files.
+pub(super) fn guarded<T, E: ToString>(
+    parse: impl FnOnce() -> std::result::Result<T, E>,
+) -> std::result::Result<T, String> {
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse));
+    outcome.map_err(|_| "its parts contradict each other".to_owned())?.map_err(|cause| cause.to_string())
+}

@@ -73,3 +73,8 @@ impl Share {
         Ok(Dataset { features, ..own })
     }
 }
+
+/// The `wanted` rows that lie in a part of `count` rows beginning at `first`, numbered within the part.
+pub(super) fn within(wanted: &Range<usize>, first: usize, count: usize) -> Range<usize> {
+    wanted.start.saturating_sub(first).min(count)..wanted.end.saturating_sub(first).min(count)
+}

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::request::Request;
-use super::{ReadOptions, digits, folder};
+use super::{ReadOptions, folder};
 use crate::error::refuse;
 use crate::{Error, Result};
 
@@ -14,6 +14,8 @@ pub(super) const FORMS: &str = "`digits`, `cifar10`, a .safetensors, .npz, .npy,
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
     Digits,
+    #[cfg(feature = "hub")]
+    Hub,
     Batches,
     Arrays,
     Pictures,
@@ -39,12 +41,24 @@ impl Form {
     pub fn name(self) -> &'static str {
         match self {
             Self::Digits => "the built-in digits",
+            #[cfg(feature = "hub")]
+            Self::Hub => "cifar10",
             Self::Batches => "CIFAR-10 batches",
             Self::Arrays => "arrays",
             Self::Pictures => "pictures",
             Self::Parquet => "Parquet files",
             Self::Text => "text tables",
             Self::Libsvm => "LIBSVM files",
+        }
+    }
+
+    /// Whether this is a public data set, whose entries are the words `train` and `test`, not files.
+    pub fn is_public(self) -> bool {
+        match self {
+            Self::Digits => true,
+            #[cfg(feature = "hub")]
+            Self::Hub => true,
+            _ => false,
         }
     }
 
@@ -100,7 +114,7 @@ impl Source {
         let mut all = Self::named(first, request)?;
         for name in others.iter().map(AsRef::as_ref) {
             let more = Self::named(name, request)?;
-            if more.form != all.form || all.form == Form::Digits {
+            if more.form != all.form || all.form.is_public() {
                 refuse!(
                     Data,
                     "{} ({}) and {} ({}) cannot be shards of one data set; pass files of one form",
@@ -125,11 +139,13 @@ impl Source {
             if path.exists() {
                 request.warn(&format!("`{name}` is the public data set; for the local one, write ./{name}"));
             }
-            let (train, test) = (vec![Entry::new(digits::TRAIN)], vec![Entry::new(digits::TEST)]);
-            return match name {
-                "digits" => Ok(Self { form: Form::Digits, train, test }),
-                _ => refuse!(Hub, "`cifar10` needs the `hub` feature; or pass the folder of a local copy"),
+            let form = match name {
+                "digits" => Form::Digits,
+                #[cfg(feature = "hub")]
+                "cifar10" => Form::Hub,
+                _ => refuse!(Hub, "`{name}` needs the `hub` feature; or pass the folder of a local copy"),
             };
+            return Ok(Self { form, train: vec![Entry::new("train")], test: vec![Entry::new("test")] });
         }
         let metadata = match path.metadata() {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {

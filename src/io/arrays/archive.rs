@@ -11,7 +11,7 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::array::{Array, Kind, Layout};
 use crate::error::refuse;
-use crate::io::request::{some_of, zeros};
+use crate::io::request::{guarded, some_of, zeros};
 use crate::matrix::Buffer;
 use crate::{Error, Result};
 
@@ -19,6 +19,8 @@ use crate::{Error, Result};
 const LONGEST_HEADER: usize = 10_000;
 /// Deflate cannot shrink bytes by more than this.
 const BEST_COMPRESSION: u64 = 1032;
+
+const NAMED_FIELDS: &str = "it has named fields; save frame.to_numpy(), or save the table as .parquet";
 
 /// A file of named arrays. An array is unpacked only when it is asked for.
 pub(in crate::io) struct Archive {
@@ -146,10 +148,13 @@ fn npy(buffer: Buffer, bytes: Range<usize>) -> Result<Array> {
     if length > LONGEST_HEADER {
         return Err(damaged("npy")(format!("its header claims {length} bytes")));
     }
-    let header = NpyHeader::from_reader(&mut rest).map_err(damaged("npy"))?;
-    let DType::Plain(item) = header.dtype() else {
-        refuse!(Data, "it has named fields; save frame.to_numpy(), or save the table as .parquet")
-    };
+    // The header's parser takes exponential time in the depth of brackets, and a plain array has two pairs.
+    let header = rest.get(10..).unwrap_or_default().iter().take(length);
+    if header.filter(|byte| b"([{".contains(byte)).count() > 3 {
+        refuse!(Data, "{NAMED_FIELDS}");
+    }
+    let header = guarded(|| NpyHeader::from_reader(&mut rest)).map_err(damaged("npy"))?;
+    let DType::Plain(item) = header.dtype() else { refuse!(Data, "{NAMED_FIELDS}") };
     let size = item.num_bytes().unwrap_or(0);
     let kind = match item.type_char() {
         TypeChar::Bool => Kind::Bool,
