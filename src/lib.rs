@@ -8,10 +8,12 @@ mod files;
 #[cfg(feature = "formats")]
 pub mod io;
 mod matrix;
+pub mod metrics;
 mod predictions;
 mod progress;
 mod random;
 mod simd;
+mod text_table;
 
 pub use data::{Column, Dataset, ImageShape, Inputs, Preference, Schema, TableSchema, Targets, Task};
 pub use error::{Error, Result};

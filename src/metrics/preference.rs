@@ -1,0 +1,49 @@
+//! An order of the classes for each row.
+
+use serde::Serialize;
+
+use super::share::{Share, Weights, pair_credit};
+use crate::{Predictions, Preference};
+
+/// The figures of a model of preferences between classes.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Preferences {
+    /// The number of rows.
+    pub rows: usize,
+    /// The share of pairs put in order; a tie counts half. A plain label beats every other class.
+    pub pairwise_accuracy: Option<f64>,
+    /// The share of the rows with a plain label that are given it.
+    pub accuracy: Option<f64>,
+}
+
+impl Preferences {
+    pub(super) fn new(
+        rows: &[Preference],
+        decided: &[u32],
+        predictions: &Predictions,
+        weights: Weights,
+    ) -> Self {
+        let labelled = rows.iter().enumerate().filter_map(|(row, preference)| match preference {
+            Preference::Label(label) => Some(Share::of(f64::from(*label == decided[row]), weights.at(row))),
+            Preference::Pairs(_) => None,
+        });
+        Self {
+            rows: rows.len(),
+            pairwise_accuracy: ordered_pairs(rows, predictions, weights).value(),
+            accuracy: labelled.sum::<Share>().value(),
+        }
+    }
+}
+
+pub(super) fn ordered_pairs(rows: &[Preference], predictions: &Predictions, weights: Weights) -> Share {
+    let classes = predictions.outputs;
+    let scored = rows.iter().zip(predictions.scores.chunks(classes)).enumerate();
+    let pairs = scored.flat_map(|(row, (preference, scores))| {
+        preference.pairs(classes).into_iter().map(move |(winner, loser)| {
+            let both = scores.get(winner as usize).zip(scores.get(loser as usize));
+            Share::of(both.map_or(0.0, |(winner, loser)| pair_credit(winner, loser)), weights.at(row))
+        })
+    });
+    pairs.sum()
+}

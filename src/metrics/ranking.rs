@@ -1,0 +1,134 @@
+//! An order of the rows.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::share::{Share, Weights, pair_credit};
+
+/// The figures of a ranker.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Ranking {
+    /// The number of rows.
+    pub rows: usize,
+    /// The weight of the pairs, listed or implied.
+    pub pairs: f64,
+    /// The share of pairs put in order; a tie counts half.
+    pub pairwise_accuracy: Option<f64>,
+    /// Normalised discounted cumulative gain, over the groups whose rows differ in relevance.
+    ///
+    /// The gain is the relevance, raised where a group has any below 0, and tied rows share their
+    /// places. A group counts by the mean weight of its rows. Listed pairs have no NDCG.
+    pub ndcg: Option<f64>,
+    /// The same over the first ten places.
+    pub ndcg_at_10: Option<f64>,
+}
+
+impl Ranking {
+    pub(super) fn of_pairs(pairs: &[(u32, u32)], scores: &[f64], weights: Weights) -> Self {
+        Self::new(scores.len(), listed_pairs(pairs, scores, weights))
+    }
+
+    pub(super) fn within_groups(relevance: &[f64], groups: &[u32], scores: &[f64], weights: Weights) -> Self {
+        let items = Items::new(relevance, groups, scores, weights);
+        Self {
+            ndcg: items.sum(|group| ndcg(group, usize::MAX)).value(),
+            ndcg_at_10: items.sum(|group| ndcg(group, 10)).value(),
+            ..Self::new(scores.len(), items.ordered_pairs())
+        }
+    }
+
+    fn new(rows: usize, ordered: Share) -> Self {
+        Self { rows, pairs: ordered.weight, pairwise_accuracy: ordered.value(), ndcg: None, ndcg_at_10: None }
+    }
+}
+
+pub(super) fn listed_pairs(pairs: &[(u32, u32)], scores: &[f64], weights: Weights) -> Share {
+    let rows = pairs.iter().map(|&(winner, loser)| (winner as usize, loser as usize));
+    rows.map(|(a, b)| Share::of(pair_credit(scores[a], scores[b]), weights.at(a) * weights.at(b))).sum()
+}
+
+#[derive(Clone, Copy)]
+struct Item {
+    group: u32,
+    relevance: f64,
+    score: f64,
+    weight: f64,
+}
+
+/// The rows that have weight, by group and then by falling score.
+pub(super) struct Items(Vec<Item>);
+
+impl Items {
+    pub(super) fn new(relevance: &[f64], groups: &[u32], scores: &[f64], weights: Weights) -> Self {
+        let item = |row: usize| Item {
+            group: groups[row],
+            relevance: relevance[row],
+            score: scores[row],
+            weight: weights.at(row),
+        };
+        let mut items: Vec<Item> = (0..scores.len()).map(item).filter(|item| item.weight > 0.0).collect();
+        items.par_sort_by(|a, b| a.group.cmp(&b.group).then(b.score.total_cmp(&a.score)));
+        Self(items)
+    }
+
+    pub(super) fn ordered_pairs(&self) -> Share {
+        self.sum(implied_pairs)
+    }
+
+    fn sum(&self, of_group: impl Fn(&[Item]) -> Share + Sync + Send) -> Share {
+        let shares: Vec<Share> = self.0.par_chunk_by(|a, b| a.group == b.group).map(of_group).collect();
+        shares.into_iter().sum()
+    }
+}
+
+fn ties(group: &[Item]) -> impl Iterator<Item = &[Item]> {
+    group.chunk_by(|a, b| a.score == b.score)
+}
+
+fn falling_relevance(group: &[Item]) -> Vec<f64> {
+    let mut all: Vec<f64> = group.iter().map(|item| item.relevance).collect();
+    all.sort_unstable_by(|a, b| b.total_cmp(a));
+    all
+}
+
+/// Walks down the scores, keeping the weight seen at each level of relevance in a Fenwick tree.
+fn implied_pairs(group: &[Item]) -> Share {
+    let mut levels = falling_relevance(group);
+    levels.dedup();
+    let level = |item: &Item| levels.partition_point(|&level| level > item.relevance);
+    let pairs_lost = |tree: &[f64], items: &[Item]| -> f64 {
+        let nodes =
+            |item| std::iter::successors(Some(level(item)), |&node| (node > 0).then(|| node & (node - 1)));
+        items.iter().map(|item| item.weight * nodes(item).map(|node| tree[node]).sum::<f64>()).sum()
+    };
+    let (mut tree, mut sum) = (vec![0.0; levels.len() + 1], 0.0);
+    for tied in ties(group) {
+        let before = pairs_lost(&tree, tied);
+        for item in tied {
+            let mut node = level(item) + 1;
+            while node < tree.len() {
+                tree[node] += item.weight;
+                node += 1 << node.trailing_zeros();
+            }
+        }
+        sum += (before + pairs_lost(&tree, tied)) / 2.0;
+    }
+    Share { sum, weight: pairs_lost(&tree, group) }
+}
+
+fn ndcg(group: &[Item], places: usize) -> Share {
+    let ideal = falling_relevance(group);
+    let least = ideal[ideal.len() - 1];
+    if ideal[0] == least {
+        return Share::default();
+    }
+    let dcg = |relevance: &mut dyn Iterator<Item = f64>| -> f64 {
+        let gains = relevance.take(places).map(|relevance| relevance - least.min(0.0));
+        gains.enumerate().map(|(place, gain)| gain / (place as f64 + 2.0).log2()).sum()
+    };
+    let mean = |items: &[Item], of: fn(&Item) -> f64| items.iter().map(of).sum::<f64>() / items.len() as f64;
+    let mut found =
+        ties(group).flat_map(|tied| std::iter::repeat_n(mean(tied, |item| item.relevance), tied.len()));
+    Share::of(dcg(&mut found) / dcg(&mut ideal.into_iter()), mean(group, |item| item.weight))
+}
