@@ -9,6 +9,7 @@ mod files;
 pub mod io;
 mod matrix;
 pub mod metrics;
+pub mod neighbors;
 mod predictions;
 mod progress;
 mod random;

@@ -232,6 +232,11 @@ impl Matrix {
         self.unit
     }
 
+    /// Whether an offset is taken off the rows as they are read.
+    pub(crate) fn is_shifted(&self) -> bool {
+        self.offset.is_some()
+    }
+
     /// How many numbers the rows store.
     pub fn entries(&self) -> usize {
         if self.is_sparse() {

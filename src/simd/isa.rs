@@ -36,6 +36,11 @@ pub(super) trait Isa {
     /// Adds to each `i32` of `sum` the dot product of the `i16` pairs in that lane.
     unsafe fn mul_add_pairs(sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     unsafe fn i32_to_f32(value: Self::Vector) -> Self::Vector;
+
+    /// The same eight bytes in every pair of lanes.
+    unsafe fn splat_u64(value: u64) -> Self::Vector;
+    /// Adds to each `u64` of `sum` the absolute differences of the eight bytes in that pair of lanes.
+    unsafe fn add_differences(sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 }
 
 /// Code to be compiled once for each instruction set. `run` must be `#[inline(always)]`.

@@ -70,4 +70,13 @@ impl Isa for Neon {
     unsafe fn i32_to_f32(value: float32x4_t) -> float32x4_t {
         vcvtq_f32_s32(vreinterpretq_s32_f32(value))
     }
+    #[inline(always)]
+    unsafe fn splat_u64(value: u64) -> float32x4_t {
+        vreinterpretq_f32_u64(vdupq_n_u64(value))
+    }
+    #[inline(always)]
+    unsafe fn add_differences(sum: float32x4_t, a: float32x4_t, b: float32x4_t) -> float32x4_t {
+        let differences = vabdq_u8(vreinterpretq_u8_f32(a), vreinterpretq_u8_f32(b));
+        vreinterpretq_f32_u64(vpadalq_u32(vreinterpretq_u64_f32(sum), vpaddlq_u16(vpaddlq_u8(differences))))
+    }
 }

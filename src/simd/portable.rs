@@ -70,4 +70,17 @@ impl<const N: usize> Isa for Portable<N> {
     unsafe fn i32_to_f32(value: [f32; N]) -> [f32; N] {
         value.map(|bits| cast::<f32, i32>(bits) as f32)
     }
+    #[inline(always)]
+    unsafe fn splat_u64(value: u64) -> [f32; N] {
+        from_fn(|lane| cast::<u64, [f32; 2]>(value)[lane % 2])
+    }
+    #[inline(always)]
+    unsafe fn add_differences(mut sum: [f32; N], a: [f32; N], b: [f32; N]) -> [f32; N] {
+        for (at, sum) in sum.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+            let [a, b]: [[u8; 8]; 2] = [a, b].map(|lanes| cast([lanes[2 * at], lanes[2 * at + 1]]));
+            let differences: u64 = a.iter().zip(b).map(|(a, b)| u64::from(a.abs_diff(b))).sum();
+            *sum = cast(cast::<[f32; 2], u64>(*sum) + differences);
+        }
+        sum
+    }
 }

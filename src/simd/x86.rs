@@ -77,6 +77,15 @@ impl Isa for Avx2 {
     unsafe fn i32_to_f32(value: __m256) -> __m256 {
         _mm256_cvtepi32_ps(_mm256_castps_si256(value))
     }
+    #[inline(always)]
+    unsafe fn splat_u64(value: u64) -> __m256 {
+        _mm256_castsi256_ps(_mm256_set1_epi64x(value as i64))
+    }
+    #[inline(always)]
+    unsafe fn add_differences(sum: __m256, a: __m256, b: __m256) -> __m256 {
+        let differences = _mm256_sad_epu8(_mm256_castps_si256(a), _mm256_castps_si256(b));
+        _mm256_castsi256_ps(_mm256_add_epi64(_mm256_castps_si256(sum), differences))
+    }
 }
 
 struct Avx512;
@@ -139,5 +148,14 @@ impl Isa for Avx512 {
     #[inline(always)]
     unsafe fn i32_to_f32(value: __m512) -> __m512 {
         _mm512_cvtepi32_ps(_mm512_castps_si512(value))
+    }
+    #[inline(always)]
+    unsafe fn splat_u64(value: u64) -> __m512 {
+        _mm512_castsi512_ps(_mm512_set1_epi64(value as i64))
+    }
+    #[inline(always)]
+    unsafe fn add_differences(sum: __m512, a: __m512, b: __m512) -> __m512 {
+        let differences = _mm512_sad_epu8(_mm512_castps_si512(a), _mm512_castps_si512(b));
+        _mm512_castsi512_ps(_mm512_add_epi64(_mm512_castps_si512(sum), differences))
     }
 }
