@@ -1,10 +1,11 @@
 //! CIFAR-10's binary batches, used where they lie: each record is a label byte and 3,072 pixels.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::request::{Request, picture_rows};
+use super::request::{Request, in_order, picture_rows};
 use super::share::within;
 use crate::error::refuse;
 use crate::matrix::Buffer;
@@ -21,35 +22,38 @@ pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
     let total = batches.iter().map(|batch| batch.len() / RECORD).sum();
     let own = request.own_rows(total).map_err(|error| error.in_file(&paths[0]))?;
     let names = request.labelled_task().map(|_| class_names(&paths[0], request)).transpose()?;
-    let (mut parts, mut labels, mut before) = (Vec::new(), Vec::with_capacity(own.len()), 0);
-    for (path, batch) in paths.iter().zip(batches) {
-        let count = batch.len() / RECORD;
-        let rows = within(&own, before, count);
-        before += count;
-        if let Some(names) = &names {
-            // Reading the labels is what brings the pages in, so all cores take part.
-            let first = labels.len();
-            labels.par_extend(
-                rows.clone().into_par_iter().with_min_len(512).map(|row| u32::from(batch[row * RECORD])),
-            );
-            if let Some((row, label)) =
-                rows.clone().zip(&labels[first..]).find(|(_, label)| **label as usize >= names.len())
-            {
-                refuse!(
-                    Data,
-                    "{}: record {row} (counting from 0) has the label {label}, but there are {} classes; \
-                     the file is damaged, or {NAMES} lacks a name",
-                    path.display(),
-                    names.len()
-                );
-            }
-        }
-        let shape = (rows.len(), SHAPE.features());
-        parts.push(Matrix::from_buffer(batch, Storage::U8, shape, rows.start * RECORD + 1, RECORD)?);
+    let (mut parts, mut own_rows, mut before) = (Vec::new(), Vec::new(), 0);
+    for batch in &batches {
+        let rows = within(&own, before, batch.len() / RECORD);
+        let (shape, start) = ((rows.len(), SHAPE.features()), rows.start * RECORD + 1);
+        parts.push(Matrix::from_buffer(batch.clone(), Storage::U8, shape, start, RECORD)?);
+        own_rows.push(rows);
+        before += batch.len() / RECORD;
+    }
+    let mut labels = Vec::new();
+    if let Some(names) = &names {
+        let each = (paths, &batches, own_rows).into_par_iter();
+        labels =
+            in_order(each.map(|(path, batch, rows)| read_labels(path, batch, rows, names.len())))?.concat();
     }
     let targets =
         request.targets(&names.unwrap_or_default(), labels).map_err(|error| error.in_file(&paths[0]))?;
     Ok(picture_rows(Matrix::stack(&parts)?, SHAPE, targets))
+}
+
+/// Reading the labels is what brings the pages in, so all cores take part.
+fn read_labels(path: &Path, batch: &[u8], rows: Range<usize>, classes: usize) -> Result<Vec<u32>> {
+    let each = rows.clone().into_par_iter().with_min_len(1024);
+    let labels: Vec<u32> = each.map(|row| batch[row * RECORD].into()).collect();
+    if let Some((row, label)) = rows.zip(&labels).find(|(_, label)| **label as usize >= classes) {
+        refuse!(
+            Data,
+            "{}: record {row} (counting from 0) has the label {label}, but there are {classes} classes; \
+             the file is damaged, or {NAMES} lacks a name",
+            path.display()
+        );
+    }
+    Ok(labels)
 }
 
 /// Whether a file of this many bytes can be a batch.

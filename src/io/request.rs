@@ -1,5 +1,7 @@
 //! What the caller asked for, and what follows from it for every reader.
 
+use rayon::iter::ParallelIterator;
+
 use super::{Purpose, ReadOptions, Share};
 use crate::error::refuse;
 use crate::{
@@ -183,4 +185,9 @@ pub(super) fn guarded<T, E: ToString>(
 ) -> std::result::Result<T, String> {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse));
     outcome.map_err(|_| "its parts contradict each other".to_owned())?.map_err(|cause| cause.to_string())
+}
+
+/// Every value, or the error that comes first in order, whichever thread meets one first.
+pub(super) fn in_order<T: Send>(results: impl ParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    results.collect::<Vec<_>>().into_iter().collect()
 }

@@ -2,6 +2,7 @@
 
 use candle_linear::io::Purpose;
 use candle_linear::{ImageShape, Schema};
+use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::{GrayImage, ImageBuffer, ImageEncoder, ImageFormat, Luma, RgbImage, RgbaImage};
 
@@ -75,6 +76,12 @@ fn a_picture_is_turned_as_its_exif_says() {
     folder.write("a/0.png", bytes);
     let data = train(folder.path(), &plain());
     assert_eq!((data.schema(), pixels(&data)), (&shape(1, 3, 2), vec![4, 1, 5, 2, 6, 3]));
+
+    let mut bytes = Vec::new();
+    let mut encoder = JpegEncoder::new(&mut bytes);
+    encoder.set_exif_metadata(quarter_turn.to_vec()).unwrap();
+    encoder.write_image(&[9; 6], 3, 2, image::ExtendedColorType::L8).unwrap();
+    assert_eq!(train(folder.write("photo.jpg", bytes), &task(Task::Outliers)).schema(), &shape(1, 3, 2));
 }
 
 #[test]

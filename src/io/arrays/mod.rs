@@ -12,7 +12,7 @@ use array::Array;
 use rayon::prelude::*;
 
 use super::Share;
-use super::request::{Request, some_of};
+use super::request::{Request, in_order, some_of};
 use crate::error::refuse;
 use crate::{Dataset, Matrix, Result, Schema, Storage, Targets, Task};
 
@@ -36,8 +36,7 @@ pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
         (paths, request.share)
     };
     let open = |path| Shard::open(path, request).map_err(|error| error.in_file(path));
-    let shards: Vec<_> = paths.par_iter().map(PathBuf::as_path).map(open).collect();
-    let mut shards = shards.into_iter().collect::<Result<Vec<_>>>()?;
+    let mut shards = in_order(paths.par_iter().map(PathBuf::as_path).map(open))?;
     check_alike(&shards)?;
     if !shards[0].unused.is_empty() {
         request.note(&format!("{}: arrays not used: {}", paths[0].display(), some_of(&shards[0].unused)));

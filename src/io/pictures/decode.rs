@@ -5,6 +5,7 @@ use std::io::Cursor;
 use image::imageops::FilterType;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageReader, RgbImage};
+use memchr::memmem;
 
 use crate::error::refuse;
 use crate::{Error, ImageShape, Result};
@@ -46,7 +47,8 @@ pub(super) fn common_shape(mut sample: Vec<ImageShape>) -> ImageShape {
 /// Fills `row` in channel, row, column order, and says which of [`CHANGES`] that took.
 pub(super) fn decode(bytes: &[u8], shape: ImageShape, row: &mut [u8]) -> Result<[bool; 5]> {
     let (decoder, orientation) = open(bytes)?;
-    if is_cut_off_jpeg(bytes) {
+    // The decoder would fill the rest of a JPEG without an end marker with grey.
+    if split_jpeg(bytes).is_some_and(|(_, scans)| memmem::rfind(scans, &[0xff, 0xd9]).is_none()) {
         return Err(unreadable("the JPEG data is cut off"));
     }
     let mut picture = DynamicImage::from_decoder(decoder).map_err(unreadable)?;
@@ -85,18 +87,24 @@ fn open(bytes: &[u8]) -> Result<(impl ImageDecoder, Orientation)> {
     if !(1..=MOST_PIXELS).contains(&(u64::from(width) * u64::from(height))) {
         refuse!(Data, "the picture is {width}×{height}, and must have 1 to {MOST_PIXELS} pixels; resize it");
     }
+    // Asking parses the headers again, which for a small JPEG costs as much as its pixels.
+    let no_exif = |(headers, scans): (&[u8], &[u8])| {
+        scans.starts_with(&[0xff, 0xda]) && memmem::find(headers, b"Exif").is_none()
+    };
+    if split_jpeg(bytes).is_some_and(no_exif) {
+        return Ok((decoder, Orientation::NoTransforms));
+    }
     let orientation = decoder.orientation().map_err(unreadable)?;
     Ok((decoder, orientation))
 }
 
-/// Whether no end marker follows the first scan. The decoder would fill the rest with grey.
-fn is_cut_off_jpeg(bytes: &[u8]) -> bool {
-    let Some(mut rest) = bytes.strip_prefix(&[0xff, 0xd8]) else { return false };
-    // Skipping whole segments passes over the end marker of an embedded thumbnail.
+/// The headers of a JPEG file, with any embedded thumbnail, and the scans that follow them.
+fn split_jpeg(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut rest = bytes.strip_prefix(&[0xff, 0xd8])?;
     while let [0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] = *rest {
         rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
     }
-    memchr::memmem::rfind(rest, &[0xff, 0xd9]).is_none()
+    Some(bytes.split_at(bytes.len() - rest.len()))
 }
 
 /// The picture on a white ground, and whether any of that shows.

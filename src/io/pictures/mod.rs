@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use decode::CHANGES;
 use rayon::prelude::*;
 
-use super::request::{Request, describe_shape, picture_rows, zeros};
+use super::request::{Request, describe_shape, in_order, picture_rows, zeros};
 use super::source::Entry;
 use crate::error::refuse;
 use crate::{Dataset, Error, Event, ImageShape, Matrix, Result, Schema, Targets};
@@ -57,11 +57,6 @@ fn with_file<T>(path: &Path, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T>
         refuse!(Data, "{}: a picture file may have {LARGEST_FILE} bytes at most; shrink it", path.display());
     }
     read(&std::fs::read(path).map_err(Error::io(path))?).map_err(|error| error.in_file(path))
-}
-
-/// Every value, or the error that comes first in order, whichever thread meets one first.
-fn in_order<T: Send>(results: impl ParallelIterator<Item = Result<T>>) -> Result<Vec<T>> {
-    results.collect::<Vec<_>>().into_iter().collect()
 }
 
 fn first_error(results: impl ParallelIterator<Item = Result<()>>) -> Result<()> {

@@ -14,10 +14,10 @@ use parquet::arrow::arrow_reader::{
 };
 use rayon::prelude::*;
 
-use super::{Painter, SAMPLE, decode, first_error, in_order};
+use super::{Painter, SAMPLE, decode, first_error};
 use crate::error::refuse;
 use crate::io::ReadOptions;
-use crate::io::request::{Request, guarded, some_of, zeros};
+use crate::io::request::{Request, guarded, in_order, some_of, zeros};
 use crate::io::share::within;
 use crate::io::source::Form;
 use crate::{Dataset, Error, ImageShape, Result, Schema, Targets};
