@@ -35,7 +35,7 @@ pub enum Error {
 }
 
 /// A result whose error is [`Error`].
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     /// For `map_err`: names the path that an I/O error is about.

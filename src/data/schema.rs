@@ -47,6 +47,12 @@ pub struct TableSchema {
     pub labels: Vec<String>,
     /// The column that held ranking groups.
     pub group: Option<String>,
+    /// The column that named the rows.
+    pub id: Option<String>,
+    /// The number of columns in the training file, if it had no header.
+    pub unnamed_columns: Option<usize>,
+    /// Whether the features are stored as sparse rows.
+    pub sparse: bool,
 }
 
 /// One column of a table and the features that it gives.
@@ -55,6 +61,13 @@ pub struct TableSchema {
 pub enum Column {
     /// One feature.
     Number {
+        /// The column's name.
+        name: String,
+        /// What an empty cell becomes.
+        fill: f64,
+    },
+    /// One feature: a date or time, as seconds since 1970 in UTC.
+    Time {
         /// The column's name.
         name: String,
         /// What an empty cell becomes.
@@ -79,14 +92,17 @@ pub enum Column {
 impl Column {
     /// The column's name.
     pub fn name(&self) -> &str {
-        let (Self::Number { name, .. } | Self::Text { name, .. } | Self::List { name, .. }) = self;
+        let (Self::Number { name, .. }
+        | Self::Time { name, .. }
+        | Self::Text { name, .. }
+        | Self::List { name, .. }) = self;
         name
     }
 
     /// The number of features that it gives.
     pub fn features(&self) -> usize {
         match self {
-            Self::Number { .. } => 1,
+            Self::Number { .. } | Self::Time { .. } => 1,
             Self::Text { categories, .. } => categories.len(),
             Self::List { length, .. } => *length,
         }
@@ -114,7 +130,7 @@ impl Schema {
                 for column in &table.columns {
                     match column {
                         _ if rest >= column.features() => rest -= column.features(),
-                        Column::Number { name, .. } => return name.clone(),
+                        Column::Number { name, .. } | Column::Time { name, .. } => return name.clone(),
                         Column::Text { name, categories } => return format!("{name}={}", categories[rest]),
                         Column::List { name, .. } => return format!("{name}[{rest}]"),
                     }

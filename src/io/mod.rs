@@ -18,11 +18,15 @@ mod digits;
 mod folder;
 #[cfg(feature = "hub")]
 mod hub;
+mod libsvm;
+mod lines;
 mod options;
 mod pictures;
 mod request;
 mod share;
 mod source;
+mod table;
+mod words;
 
 use std::path::Path;
 
@@ -32,7 +36,6 @@ use request::Request;
 pub use share::Share;
 use source::{Entry, Form, Source};
 
-use crate::error::refuse;
 use crate::{Dataset, Event, Observer, Result};
 
 /// The rows to train on, and those that the source sets aside for testing.
@@ -83,9 +86,10 @@ pub fn read(
 }
 
 fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Dataset> {
-    form.check_options(request.options)?;
+    let Request { purpose, options, observer, .. } = *request;
+    form.check_options(options)?;
     let paths: Vec<_> = entries.iter().map(|entry| entry.path.clone()).collect();
-    let data = match form {
+    let mut data = match form {
         Form::Digits => digits::read(&paths[0].to_string_lossy(), request)?,
         #[cfg(feature = "hub")]
         Form::Hub => hub::read(&paths[0].to_string_lossy(), request)?,
@@ -95,8 +99,12 @@ fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Datase
         }
         Form::Batches => cifar::read(&paths, request)?,
         Form::Arrays => arrays::read(&paths, request)?,
-        _ => refuse!(Data, "{}: {} cannot be read", paths[0].display(), form.name()),
+        Form::Text | Form::Parquet => request.share.keep(table::read(&paths, purpose, options, observer)?)?,
+        Form::Libsvm => request.share.keep(libsvm::read(&paths, purpose, options, observer)?)?,
     };
+    if let Some(pairs) = options.pairs.as_ref().filter(|_| request.task().is_some()) {
+        data.targets = table::read_pairs(pairs, data.rows(), data.row_names())?;
+    }
     let name = if form.is_public() { Path::new(form.name()) } else { &paths[0] };
     request.check_fit(&data).map_err(|error| error.in_file(name))?;
     Ok(data)

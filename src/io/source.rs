@@ -73,6 +73,7 @@ impl Form {
             ("--group", options.group.is_some()),
             ("--id", options.id.is_some()),
             ("--ignore", !options.ignore.is_empty()),
+            ("--categorical", !options.categorical.is_empty()),
         ];
         match columns.iter().find(|(_, given)| *given && !matches!(self, Self::Text | Self::Parquet)) {
             Some((option, _)) if self == Self::Arrays => refuse!(

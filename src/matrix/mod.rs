@@ -10,6 +10,8 @@ use std::sync::Arc;
 
 pub(crate) use buffer::Buffer;
 pub use element::{Element, Storage};
+#[cfg(feature = "formats")]
+pub(crate) use moments::LARGEST;
 pub(crate) use moments::Moments;
 pub(crate) use product::{Accumulator, Multiplier, split_evenly};
 use rayon::prelude::*;

@@ -9,7 +9,7 @@ use crate::error::refuse;
 use crate::simd::vectorize;
 
 /// The largest size of a feature, which leaves `f32` room for sums of them.
-const LARGEST: f64 = 1e30;
+pub(crate) const LARGEST: f64 = 1e30;
 
 /// Weighted means and population variances. A constant column's variance is exactly zero.
 #[derive(Clone, Debug)]

@@ -1,0 +1,84 @@
+//! Cutting a text file into runs of whole lines that threads can read side by side.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
+use std::ops::Range;
+use std::path::Path;
+
+use crate::error::refuse;
+use crate::{Error, Result};
+
+/// The most bytes in one row of a text file.
+pub(super) const LONGEST_ROW: u64 = 256 << 20;
+/// Bytes in a piece: enough to pay for a task, and few enough for every thread to hold one.
+const PIECE_BYTES: Range<u64> = 128 << 10..4 << 20;
+
+/// The given bytes of a file.
+pub(super) fn open(path: &Path, bytes: Range<u64>) -> io::Result<Take<File>> {
+    let mut file = File::open(path)?;
+    file.seek(SeekFrom::Start(bytes.start))?;
+    Ok(file.take(bytes.end - bytes.start))
+}
+
+/// Covers the file from byte `start` on with pieces that each end after a line break, or with the file.
+pub(super) fn pieces(path: &Path, mut start: u64) -> Result<Vec<Range<u64>>> {
+    let length = path.metadata().map_err(Error::io(path))?.len();
+    let step = (length / (4 * rayon::current_num_threads() as u64)).clamp(PIECE_BYTES.start, PIECE_BYTES.end);
+    let mut pieces = Vec::new();
+    while start < length {
+        let from = length.min(start + step);
+        let rest = rest_of_line(path, from).map_err(Error::io(path))?;
+        if rest >= LONGEST_ROW {
+            refuse!(Data, "{}: the line is longer than {} MiB", place(path, from), LONGEST_ROW >> 20);
+        }
+        pieces.push(start..from + rest);
+        start = from + rest;
+    }
+    Ok(pieces)
+}
+
+fn rest_of_line(path: &Path, from: u64) -> io::Result<u64> {
+    let (mut reader, mut passed) = (BufReader::new(open(path, from..from + LONGEST_ROW)?), 0);
+    loop {
+        let bytes = reader.fill_buf()?;
+        match (memchr::memchr2(b'\n', b'\r', bytes), bytes.len()) {
+            (Some(at), _) => return Ok(passed + at as u64 + 1),
+            (None, 0) => return Ok(passed),
+            (None, count) => {
+                passed += count as u64;
+                reader.consume(count);
+            }
+        }
+    }
+}
+
+/// `FILE: line N` for the first text at or after byte `offset`. Lines are counted only for a message.
+pub(super) fn place(path: &Path, offset: u64) -> String {
+    let (mut line, mut previous) = (1u64, 0);
+    let bytes = File::open(path).into_iter().flat_map(|file| BufReader::new(file).bytes());
+    for (byte, at) in bytes.map_while(io::Result::ok).zip(0..) {
+        if at >= offset && !matches!(byte, b'\n' | b'\r') {
+            break;
+        }
+        line += u64::from(byte == b'\r' || (byte == b'\n' && previous != b'\r'));
+        previous = byte;
+    }
+    format!("{}: line {line}", path.display())
+}
+
+/// The start of a user's text, quoted for a message.
+pub(super) fn quote(text: impl AsRef<[u8]>) -> String {
+    let text = String::from_utf8_lossy(text.as_ref());
+    let start: String = text.chars().take(60).collect();
+    format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })
+}
+
+/// The first few of many names, quoted for a message.
+pub(super) fn quote_some<T: AsRef<str>>(names: &[T]) -> String {
+    const SHOWN: usize = 20;
+    let shown: Vec<String> = names.iter().take(SHOWN).map(|name| quote(name.as_ref())).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

@@ -1,0 +1,165 @@
+//! What one cell says, and what kind of column a set of cells makes.
+
+use std::mem::discriminant;
+
+use arrow_array::types::TimestampMicrosecondType;
+use arrow_cast::parse::Parser;
+use unicode_normalization::UnicodeNormalization;
+
+/// A cell as its file stores it.
+#[derive(Clone, Copy)]
+pub(super) enum Cell<'a> {
+    Text(&'a [u8]),
+    /// NaN stands for an empty cell.
+    Number(f64),
+    List(&'a [f64]),
+}
+
+/// How a column is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Number,
+    /// A date or time, as seconds since 1970.
+    Time,
+    /// So many numbers in each cell.
+    List(usize),
+    Text,
+}
+
+impl Kind {
+    /// The kind that at least half of the filled cells, or of their distinct values, look like. Reading then
+    /// refuses the others by name, where calling the column text would hide them.
+    pub fn of<'a>(distinct: impl Iterator<Item = (&'a str, usize)>) -> Self {
+        let kinds: Vec<(Self, usize)> = distinct
+            .filter(|(text, _)| !is_missing(text))
+            .map(|(text, count)| (Self::of_one(text), count))
+            .collect();
+        let cells: usize = kinds.iter().map(|(_, count)| count).sum();
+        let list = kinds.iter().map(|(kind, _)| *kind).find(|kind| matches!(kind, Self::List(_)));
+        let prevails = |candidate: &Self| {
+            let alike = kinds.iter().filter(|(kind, _)| discriminant(kind) == discriminant(candidate));
+            let (values, count) = alike.fold((0, 0), |(values, sum), (_, count)| (values + 1, sum + count));
+            values > 0 && (2 * count >= cells || 2 * values > kinds.len())
+        };
+        [Self::Number, Self::Time].into_iter().chain(list).find(prevails).unwrap_or(Self::Text)
+    }
+
+    /// What a cell was meant to be, even if it is written in a way that will be refused.
+    pub fn of_one(text: &str) -> Self {
+        let plain: String = text.nfkc().collect();
+        let bare = plain.trim_matches(['$', '€', '£', '¥', '%', '(', ')', '-', ' ']);
+        if [Notation::Point, Notation::Comma].iter().any(|notation| notation.number(bare).is_some()) {
+            Self::Number
+        } else if time(text).is_some() || resembles_date(text) {
+            Self::Time
+        } else {
+            list(text).filter(|list| !list.is_empty()).map_or(Self::Text, |list| Self::List(list.len()))
+        }
+    }
+
+    /// The numbers that a cell of this kind gives.
+    pub fn numbers(self) -> usize {
+        match self {
+            Self::Number | Self::Time => 1,
+            Self::List(length) => length,
+            Self::Text => 0,
+        }
+    }
+}
+
+/// The decimal mark of a file. The other mark, or a space, may group thousands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Notation {
+    Point,
+    Comma,
+}
+
+impl Notation {
+    /// The common case of [`Self::number`], without its allowances.
+    #[inline]
+    pub fn plain_number(self, text: &[u8]) -> Option<f64> {
+        if self == Self::Point {
+            return fast_float2::parse(text).ok();
+        }
+        let mut buffer = [0; 32];
+        let swapped = buffer.get_mut(..text.len())?;
+        for (swapped, &byte) in swapped.iter_mut().zip(text) {
+            *swapped = match byte {
+                b',' => b'.',
+                b'.' => b',',
+                other => other,
+            };
+        }
+        fast_float2::parse(swapped).ok()
+    }
+
+    /// A number, perhaps with grouped thousands, or a truth value as 0 or 1.
+    pub fn number(self, text: &str) -> Option<f64> {
+        if let Some(number) = self.plain_number(text.as_bytes()) {
+            return Some(number);
+        }
+        if let Some(truth) = ["false", "true"].iter().position(|truth| text.eq_ignore_ascii_case(truth)) {
+            return Some(truth as f64);
+        }
+        let (mark, grouper) = if self == Self::Point { ('.', ',') } else { (',', '.') };
+        let (sign, text) = text.strip_prefix(['-', '−']).map_or((1.0, text), |rest| (-1.0, rest));
+        let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
+        let groups: Vec<&str> = whole.split([grouper, ' ', '\u{a0}', '\u{202f}', '\'']).collect();
+        let grouped = (1..=3).contains(&groups[0].len())
+            && !whole.starts_with('0')
+            && groups[1..].iter().all(|group| group.len() == 3);
+        let digits = groups.concat();
+        let sound = (groups.len() == 1 || grouped) && digits.bytes().all(|byte| byte.is_ascii_digit());
+        fast_float2::parse::<f64, _>(format!("{digits}.{fraction}"))
+            .ok()
+            .filter(|_| sound)
+            .map(|size| sign * size)
+    }
+}
+
+/// A cell without the spaces around it, or the quotes that a space after the separator left on it.
+pub(super) fn trim(cell: &[u8]) -> &[u8] {
+    match (cell.first(), cell.trim_ascii()) {
+        (Some(b' '), [b'"', inner @ .., b'"']) => inner.trim_ascii(),
+        (_, trimmed) => trimmed,
+    }
+}
+
+/// Whether this is one of the usual ways to leave a number out.
+pub(super) fn is_missing(text: &str) -> bool {
+    ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?"]
+        .iter()
+        .any(|marker| text.eq_ignore_ascii_case(marker))
+}
+
+/// An ISO 8601 date or time as seconds since 1970. Without a zone, it is in UTC.
+pub(super) fn time(text: &str) -> Option<f64> {
+    let microseconds = match text.as_bytes().get(4)? {
+        b'-' => TimestampMicrosecondType::parse(text),
+        b'/' => TimestampMicrosecondType::parse(&text.replacen('/', "-", 2)),
+        _ => None,
+    };
+    microseconds.map(|microseconds| microseconds as f64 / 1e6)
+}
+
+/// Whether the text starts like `31/01/2024`, `1/31/24` or `31 Jan 2024`.
+fn resembles_date(text: &str) -> bool {
+    const MONTHS: [&str; 12] =
+        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+    let parts: Vec<&str> =
+        text.split(['/', '.', '-', ' ', ',']).filter(|part| !part.is_empty()).take(3).collect();
+    let count = |test: &dyn Fn(&str) -> bool| parts.iter().filter(|part| test(part)).count();
+    let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+    let short = count(&|part| digits(part) && part.len() <= 2);
+    let years = count(&|part| digits(part) && part.len() == 4);
+    let months = count(&|part| MONTHS.iter().any(|month| part.to_lowercase().starts_with(month)));
+    matches!((short, years, months), (2, 1, 0) | (1, 1, 1) | (2, 0, 1)) || (short == 3 && text.contains('/'))
+}
+
+/// Numbers in square brackets, as JSON, Python and NumPy print them.
+pub(super) fn list(text: &str) -> Option<Vec<f64>> {
+    let items = text.strip_prefix('[')?.strip_suffix(']')?.as_bytes();
+    let items =
+        items.split(|byte| *byte == b',' || byte.is_ascii_whitespace()).filter(|item| !item.is_empty());
+    items.map(|item| fast_float2::parse(item).ok()).collect()
+}

@@ -1,0 +1,93 @@
+//! The chosen columns of all the files of a table.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use super::cell::Kind;
+use super::part::{Field, Numbers, Part};
+use super::source::Source;
+use crate::error::refuse;
+use crate::io::words::Words;
+use crate::{Observer, Result};
+
+/// Where the cells of one field are.
+pub(super) enum Store {
+    /// From this place on in each row of the blocks.
+    Blocks(usize),
+    Numbers(Vec<f64>),
+    Words(Words),
+}
+
+/// The features that are numbers, for consecutive rows. They stay where they were parsed.
+pub(super) struct Block {
+    pub rows: std::ops::Range<usize>,
+    pub numbers: Numbers,
+}
+
+pub(super) struct Contents {
+    pub rows: usize,
+    /// One for each field.
+    pub stores: Vec<Store>,
+    pub blocks: Vec<Block>,
+    /// The numbers in a row of a block.
+    pub width: usize,
+    /// The number of empty cells at each place in the rows of the blocks that has any.
+    pub gaps: BTreeMap<usize, usize>,
+}
+
+impl Contents {
+    pub fn read(sources: &[Source], fields: &[Field], observer: Observer) -> Result<Self> {
+        let files: Vec<_> = sources.par_iter().map(|source| source.scan(fields, observer)).collect();
+        let mut all =
+            Self { rows: 0, stores: Vec::new(), blocks: Vec::new(), width: 0, gaps: BTreeMap::new() };
+        for field in fields {
+            all.stores.push(match field.kind {
+                Kind::Text => Store::Words(Words::default()),
+                _ if field.feature => Store::Blocks(all.width),
+                _ => Store::Numbers(Vec::new()),
+            });
+            all.width += if field.feature { field.kind.numbers() } else { 0 };
+        }
+        for parts in files {
+            parts?.into_iter().for_each(|part| all.append(part));
+        }
+        if all.rows == 0 {
+            refuse!(Data, "{}: there are no rows below the header", sources[0].path.display());
+        }
+        Ok(all)
+    }
+
+    fn append(&mut self, part: Part) {
+        let (mut others, mut words) = (part.others.iter(), part.words.iter());
+        for store in &mut self.stores {
+            match store {
+                Store::Blocks(_) => {}
+                Store::Numbers(all) => all.extend(others.next().into_iter().flatten()),
+                Store::Words(all) => words.next().into_iter().for_each(|words| all.append(words)),
+            }
+        }
+        for (place, count) in part.gaps {
+            *self.gaps.entry(place).or_default() += count;
+        }
+        self.blocks.push(Block { rows: self.rows..self.rows + part.rows, numbers: part.numbers });
+        self.rows += part.rows;
+    }
+
+    /// The filled cells at one place in the rows of the blocks.
+    pub fn filled(&self, place: usize) -> impl Iterator<Item = f64> {
+        let cells = self.blocks.iter().flat_map(move |block| {
+            (0..block.rows.len()).map(move |row| block.numbers.get(row * self.width + place))
+        });
+        cells.filter(|number| !number.is_nan())
+    }
+
+    /// The cells at one place in at most `most` evenly spaced rows.
+    pub fn spaced(&self, place: usize, most: usize) -> impl Iterator<Item = f64> {
+        let step = self.rows.div_ceil(most);
+        self.blocks.iter().flat_map(move |block| {
+            let rows = (block.rows.start.next_multiple_of(step)..block.rows.end).step_by(step);
+            rows.map(move |row| block.numbers.get((row - block.rows.start) * self.width + place))
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! Reading the rows of a CSV or TSV file on all cores.
+//!
+//! Each piece of the file is read as if it began with a row. That is false only after a piece that ends
+//! within quotes, and then it is read again from the start of the unfinished row.
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use super::cell::{self, Cell};
+use super::layout::{self, Layout};
+use super::part::{Field, Part};
+use crate::error::refuse;
+use crate::io::lines::{self, LONGEST_ROW};
+use crate::{Error, Event, Observer, Result};
+
+/// Follows every piece. It comes back as a row of its own unless a quote is still open.
+const END_MARK: &[u8] = b"\n.";
+
+struct Piece {
+    part: Part,
+    /// Where the last row begins, if the piece ends before that row does.
+    unfinished: Option<u64>,
+    /// Rows of nothing but separators.
+    blanks: usize,
+    /// Where the last row begins, if it calls itself a total.
+    total: Option<u64>,
+}
+
+/// Why a piece could not be read. Finding a line's number takes time, and most faults are never shown.
+enum Fault {
+    Io(std::io::Error),
+    Row(u64, String),
+}
+
+/// Reads `fields`, which are in the given `columns`.
+pub(super) fn scan(
+    path: &Path,
+    layout: &Layout,
+    fields: &[Field],
+    columns: &[usize],
+    observer: Observer,
+) -> Result<Vec<Part>> {
+    let ranges = lines::pieces(path, layout.start)?;
+    let read = |bytes: Range<u64>| read_piece(path, bytes, layout, fields, columns);
+    let guesses: Vec<_> = ranges.par_iter().cloned().map(read).collect();
+    let (mut parts, mut unfinished, mut blanks, mut total) = (Vec::new(), None, 0, None);
+    for (bytes, guess) in ranges.into_iter().zip(guesses) {
+        let piece = match unfinished {
+            None => guess,
+            Some(start) if bytes.start - start > LONGEST_ROW / 8 => break,
+            Some(start) => read(start..bytes.end),
+        };
+        let piece = piece.map_err(|fault| match fault {
+            Fault::Io(cause) => Error::io(path)(cause),
+            Fault::Row(start, cause) => Error::Data(format!("{}: {cause}", lines::place(path, start))),
+        })?;
+        (unfinished, blanks) = (piece.unfinished, blanks + piece.blanks);
+        if piece.part.rows > 0 {
+            total = piece.total;
+            parts.push(piece.part);
+        }
+    }
+    if let Some(start) = unfinished {
+        refuse!(Data, "{}: a quote is opened but not closed; close or remove it", lines::place(path, start));
+    }
+    if blanks > 0 {
+        observer(Event::Note(&format!("{}: skipped {blanks} row(s) with every cell empty", path.display())));
+    }
+    if let Some(start) = total {
+        let place = lines::place(path, start);
+        observer(Event::Warning(&format!("{place} looks like a row of totals; if it is one, delete it")));
+    }
+    Ok(parts)
+}
+
+fn read_piece(
+    path: &Path,
+    bytes: Range<u64>,
+    layout: &Layout,
+    fields: &[Field],
+    columns: &[usize],
+) -> Result<Piece, Fault> {
+    let text = lines::open(path, bytes.clone()).map_err(Fault::Io)?.chain(END_MARK);
+    let length = bytes.end - bytes.start + END_MARK.len() as u64;
+    let (mut reader, mut record) = (layout::reader(text, layout.separator), csv::ByteRecord::new());
+    let (mut part, mut blanks, mut total) = (Part::new(fields), 0, None);
+    loop {
+        let start = bytes.start + reader.position().byte();
+        let more = reader.read_byte_record(&mut record).map_err(|cause| Fault::Io(cause.into()))?;
+        if !more || reader.position().byte() == length {
+            let unfinished = (record.as_slice() != &END_MARK[1..]).then_some(start);
+            return Ok(Piece { part: part.finish(), unfinished, blanks, total });
+        }
+        let is_empty = |cell: &[u8]| cell.trim_ascii().is_empty();
+        // In a table of one column, `""` is the only way to write an empty cell.
+        if record.iter().all(is_empty) && (layout.columns > 1 || !record.as_slice().is_empty()) {
+            blanks += usize::from(record.len() > 1);
+            continue;
+        }
+        if record.len() < layout.columns || !(layout.columns..record.len()).all(|at| is_empty(&record[at])) {
+            let cause = format!(
+                "the row has {} cell(s), but the table has {} columns; complete or delete the row, and put \
+                 quotes around any cell that contains {:?}",
+                record.len(),
+                layout.columns,
+                char::from(layout.separator)
+            );
+            return Err(Fault::Row(start, cause));
+        }
+        let cells = columns.iter().map(|&column| Cell::Text(&record[column]));
+        part.push(fields, cells, layout.notation).map_err(|cause| Fault::Row(start, cause))?;
+        let is_total = |word: &&str| cell::trim(&record[0]).eq_ignore_ascii_case(word.as_bytes());
+        total = ["total", "totals", "grand total", "sum"].iter().any(is_total).then_some(start);
+    }
+}

@@ -1,0 +1,144 @@
+//! Deciding from the training rows what features each column gives.
+
+use rayon::prelude::*;
+
+use super::cell::{Kind, is_missing};
+use super::contents::{Contents, Store};
+use super::part::Field;
+use crate::error::refuse;
+use crate::io::lines::{quote, quote_some};
+use crate::io::words::{Words, unify, warn_of_lookalikes};
+use crate::{Column, Event, Observer, Result};
+
+/// The most categories in a text column, and in one that the user calls categorical.
+pub(super) const MOST_CATEGORIES: usize = 1000;
+pub(super) const MOST_DECLARED_CATEGORIES: usize = 1 << 20;
+/// With fewer rows, that every value differs says little about a column.
+const FEWEST_IDENTIFIERS: usize = 20;
+/// A column with no empty cell needs its median only at prediction, and takes it from this many rows.
+const MEDIAN_ROWS: usize = 4096;
+/// Dense features may take this many numbers before sparse ones are considered.
+const SMALL_MATRIX: usize = 1 << 24;
+
+/// What each field becomes, or `None` where it is left out.
+pub(super) fn columns(
+    fields: &[Field],
+    contents: &Contents,
+    observer: Observer,
+) -> Result<Vec<Option<Column>>> {
+    let medians: Vec<Option<f64>> = (fields, &contents.stores[..fields.len()])
+        .into_par_iter()
+        .map(|(field, store)| match (field.kind, store) {
+            (Kind::Number | Kind::Time, Store::Blocks(place)) => fill(contents, *place),
+            _ => None,
+        })
+        .collect();
+    let mut columns = Vec::with_capacity(fields.len());
+    for ((field, store), fill) in fields.iter().zip(&contents.stores).zip(medians) {
+        let name = field.name.clone();
+        columns.push(match (field.kind, store, fill) {
+            (_, Store::Words(words), _) => text_column(field, words, observer)?,
+            (Kind::List(length), ..) => Some(Column::List { name, length }),
+            (Kind::Time, _, Some(fill)) => {
+                observer(Event::Note(&format!(
+                    "column {} holds dates, read as seconds since 1970",
+                    quote(&name)
+                )));
+                Some(Column::Time { name, fill })
+            }
+            (_, Store::Blocks(place), Some(fill)) => {
+                warn_of_counter(&name, contents, *place, observer);
+                Some(Column::Number { name, fill })
+            }
+            _ => left_out(&name, "it has no values", observer),
+        });
+    }
+    Ok(columns)
+}
+
+fn left_out(name: &str, reason: &str, observer: Observer) -> Option<Column> {
+    observer(Event::Warning(&format!("column {} is left out: {reason}", quote(name))));
+    None
+}
+
+/// What an empty cell becomes: the median of the filled cells, or `None` if there are none.
+fn fill(contents: &Contents, place: usize) -> Option<f64> {
+    let mut cells: Vec<f64> = if contents.gaps.contains_key(&place) {
+        contents.filled(place).collect()
+    } else {
+        contents.spaced(place, MEDIAN_ROWS).collect()
+    };
+    let count = Some(cells.len()).filter(|&count| count > 0)?;
+    let (below, &mut middle, _) = cells.select_nth_unstable_by(count / 2, f64::total_cmp);
+    let lower = below.iter().copied().reduce(f64::max).filter(|_| count.is_multiple_of(2));
+    Some(lower.map_or(middle, |lower| lower.midpoint(middle)))
+}
+
+/// Row numbers give the label away whenever a file is sorted by it.
+fn warn_of_counter(name: &str, contents: &Contents, place: usize, observer: Observer) {
+    let mut steps = contents.filled(place).zip(contents.filled(place).skip(1));
+    if contents.rows >= FEWEST_IDENTIFIERS
+        && !contents.gaps.contains_key(&place)
+        && steps.all(|(a, b)| b - a == 1.0)
+    {
+        let name = quote(name);
+        observer(Event::Warning(&format!(
+            "column {name} rises by 1 on every row; if it is an identifier, name it with --id or --ignore"
+        )));
+    }
+}
+
+fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Option<Column>> {
+    let (name, declared) = (&field.name, field.most_words > MOST_CATEGORIES);
+    let filled: usize = words.counts().filter(|(text, _)| !text.is_empty()).map(|(_, count)| count).sum();
+    let distinct = words.names.len();
+    if distinct > field.most_words && declared {
+        refuse!(
+            Data,
+            "column {} has over {} categories; leave it out with --ignore",
+            quote(name),
+            field.most_words
+        );
+    }
+    if words.names.iter().all(|text| is_missing(text)) {
+        return Ok(left_out(name, "it has no values", observer));
+    }
+    if distinct > field.most_words
+        || (!declared && filled >= FEWEST_IDENTIFIERS && 10 * distinct > 9 * filled)
+    {
+        let count = if distinct > field.most_words {
+            format!("over {MOST_CATEGORIES}")
+        } else {
+            distinct.to_string()
+        };
+        let reason = format!(
+            "with {count} different values it looks like an identifier or free text; --categorical makes it \
+             features all the same"
+        );
+        return Ok(left_out(name, &reason, observer));
+    }
+    let categories = unify(&words.names, &[]).0;
+    let empty = if filled < words.codes.len() { ", where \"\" is an empty cell" } else { "" };
+    observer(Event::Note(&format!(
+        "column {} is text, and gives a 0/1 feature for each of {}{empty}",
+        quote(name),
+        quote_some(&categories)
+    )));
+    warn_of_lookalikes(&format!("in column {}, the values", quote(name)), &categories, observer);
+    Ok(Some(Column::Text { name: name.clone(), categories }))
+}
+
+/// Whether to store only the non-zero features: they must be few, and lose nothing that matters in `f32`.
+pub(super) fn is_sparse(columns: &[Option<Column>], contents: &Contents) -> bool {
+    let features: usize = columns.iter().flatten().map(Column::features).sum();
+    let fits_single = |place: usize| {
+        let range = (f64::INFINITY, f64::NEG_INFINITY);
+        let (low, high) =
+            contents.filled(place).fold(range, |(low, high), cell| (cell.min(low), cell.max(high)));
+        high <= low || low.abs().max(high.abs()) < 1e4 * (high - low)
+    };
+    let texts = columns.iter().flatten().filter(|column| matches!(column, Column::Text { .. })).count();
+    features.saturating_mul(contents.rows) > SMALL_MATRIX
+        && features > 8 * (contents.width + texts)
+        && (0..contents.width).into_par_iter().all(fits_single)
+}

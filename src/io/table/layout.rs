@@ -1,0 +1,207 @@
+//! How a delimited file is laid out, judged from its first rows: separator, title, header and decimal mark.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use super::cell::{self, Kind, Notation};
+use crate::error::refuse;
+use crate::io::lines::{self, LONGEST_ROW, quote};
+use crate::io::words::utf8;
+use crate::{Error, Event, Observer, Result};
+
+/// The separators tried. An earlier one wins a tie, since commas also occur within numbers.
+const SEPARATORS: [u8; 4] = *b"\t;,|";
+/// The sample ends after this many rows, or sooner if they are long.
+const SAMPLE_ROWS: usize = 200;
+const SAMPLE_BYTES: u64 = 256 << 10;
+/// The most columns in a table.
+const MOST_COLUMNS: usize = 1 << 20;
+
+pub(super) struct Layout {
+    pub separator: u8,
+    pub notation: Notation,
+    /// The column names, if the file has them.
+    pub header: Option<Vec<String>>,
+    pub columns: usize,
+    /// The bytes at which the table and its data begin.
+    pub top: u64,
+    pub start: u64,
+    sample: Vec<Row>,
+}
+
+/// A row that is not blank.
+struct Row {
+    start: u64,
+    end: u64,
+    cells: csv::StringRecord,
+}
+
+impl Row {
+    /// The number of cells up to the last that is filled.
+    fn reach(&self) -> usize {
+        self.cells.len() - self.cells.iter().rev().take_while(|cell| cell.is_empty()).count()
+    }
+
+    /// Whether this is a title or remark, above a table of so many columns.
+    fn is_title(&self, columns: usize) -> bool {
+        let filled = || self.cells.iter().filter(|cell| !cell.is_empty());
+        let is_short = self.cells.len() < columns;
+        let is_sparse = 2 * filled().count() <= columns && (is_short || self.reach() < columns);
+        (self.cells.len() != columns && self.cells[0].starts_with('#'))
+            || (is_sparse && filled().all(is_word))
+            || (is_short && self.cells[0].ends_with(':'))
+    }
+}
+
+fn is_word(cell: &str) -> bool {
+    !cell.is_empty() && Kind::of_one(cell) == Kind::Text
+}
+
+pub(super) fn reader<R: Read>(bytes: R, separator: u8) -> csv::Reader<R> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .buffer_capacity(64 << 10)
+        .from_reader(bytes)
+}
+
+fn sample(path: &Path, separator: u8) -> Result<Vec<Row>> {
+    let mut reader = reader(lines::open(path, 0..LONGEST_ROW).map_err(Error::io(path))?, separator);
+    let (mut rows, mut record) = (Vec::<Row>::new(), csv::ByteRecord::new());
+    while rows.len() < SAMPLE_ROWS && (rows.len() < 5 || reader.position().byte() < SAMPLE_BYTES) {
+        let start = reader.position().byte();
+        if !reader.read_byte_record(&mut record).map_err(|cause| Error::io(path)(cause.into()))? {
+            break;
+        }
+        if record.len() > MOST_COLUMNS {
+            refuse!(
+                Data,
+                "{}: there are over {MOST_COLUMNS} columns; use an array file",
+                lines::place(path, start)
+            );
+        }
+        let cells = record.iter().map(|cell| utf8(cell::trim(cell)).map(str::trim)).collect::<Result<_, _>>();
+        let cells = cells.map_err(|cause| Error::Data(format!("{}: {cause}", lines::place(path, start))))?;
+        let row = Row { start, end: reader.position().byte(), cells };
+        if row.reach() > 0 {
+            rows.push(row);
+        }
+    }
+    Ok(rows)
+}
+
+/// The commonest number of cells in a row, and how many rows have it.
+fn usual_width(rows: &[Row]) -> (usize, usize) {
+    let mut counts = BTreeMap::new();
+    rows.iter().for_each(|row| *counts.entry(row.cells.len()).or_insert(0) += 1);
+    counts.into_iter().max_by_key(|&(_, count)| count).unwrap_or_default()
+}
+
+impl Layout {
+    /// `expected` says whether the user or the model knows a column by some name.
+    pub fn of(path: &Path, expected: &dyn Fn(&str) -> bool, observer: Observer) -> Result<Self> {
+        let (mut separator, mut rows, mut best) = (b',', Vec::new(), None);
+        for candidate in SEPARATORS {
+            let sample = sample(path, candidate)?;
+            let (width, count) = usual_width(&sample);
+            let merit = Some((width > 1, count));
+            if merit > best {
+                (separator, rows, best) = (candidate, sample, merit);
+            }
+        }
+        let width = usual_width(&rows).0;
+        let titles = rows.iter().position(|row| !row.is_title(width)).unwrap_or(0);
+        if titles > 0 {
+            let (file, title) = (path.display(), quote(rows[0].cells.as_slice()));
+            observer(Event::Note(&format!(
+                "{file}: skipped {titles} line(s) above the table, from {title} on"
+            )));
+            rows.drain(..titles);
+        }
+        let Some(first) = rows.first() else {
+            refuse!(Data, "{}: the file is empty; a table needs a header and rows", path.display());
+        };
+        let columns = rows.iter().map(Row::reach).max().unwrap_or(0).min(first.cells.len());
+        let start = first.start;
+        let mut layout = Self {
+            separator,
+            notation: Notation::Point,
+            header: None,
+            columns,
+            top: start,
+            start,
+            sample: rows,
+        };
+        if layout.starts_with_header(expected) {
+            let row = layout.sample.remove(0);
+            let mut names: Vec<String> = row.cells.iter().take(columns).map(str::to_owned).collect();
+            // NumPy writes its header as a comment.
+            names[0] = names[0].trim_start_matches("# ").to_owned();
+            (layout.header, layout.start) = (Some(names), row.end);
+        }
+        layout.notation = layout.find_notation(path, observer);
+        Ok(layout)
+    }
+
+    fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.sample.iter().filter_map(move |row| row.cells.get(column))
+    }
+
+    /// The kind of a column, as far as the first rows show.
+    pub fn guess(&self, column: usize) -> Kind {
+        if self
+            .cells(column)
+            .all(|cell| self.notation.plain_number(cell.as_bytes()).is_some_and(f64::is_finite))
+        {
+            return Kind::Number;
+        }
+        let mut counts = BTreeMap::new();
+        self.cells(column).for_each(|cell| *counts.entry(cell).or_insert(0) += 1);
+        Kind::of(counts.into_iter())
+    }
+
+    fn starts_with_header(&self, expected: &dyn Fn(&str) -> bool) -> bool {
+        let first = || self.sample[0].cells.iter().take(self.columns).enumerate();
+        let below = |column| self.cells(column).skip(1);
+        if first().any(|(_, cell)| is_word(cell) && expected(cell)) {
+            return true;
+        }
+        let heads_numbers = |(column, cell): (usize, &str)| {
+            let kind = || Kind::of(below(column).map(|cell| (cell, 1)));
+            is_word(cell) && !cell::is_missing(cell) && kind() != Kind::Text
+        };
+        // Unnamed columns are numbered from 0 by pandas, after an index column that has no name.
+        let mut numbered = first().map(|(_, cell)| cell).skip_while(|cell| cell.is_empty()).zip(0..);
+        let counts_up = self.columns > 2 && numbered.all(|(cell, at): (_, u32)| cell == at.to_string());
+        let repeats = || first().filter(|&(column, cell)| below(column).any(|other| other == cell)).count();
+        let all_words = first().all(|(_, cell)| cell.is_empty() || is_word(cell));
+        first().any(heads_numbers)
+            || (counts_up && repeats() < self.columns)
+            || (all_words && 2 * repeats() <= self.columns)
+    }
+
+    /// The decimal mark under which more cells are numbers.
+    fn find_notation(&self, path: &Path, observer: Observer) -> Notation {
+        let cells = || self.sample.iter().flat_map(|row| &row.cells);
+        let Some(example) = cells().find(|cell| cell.contains(',') && Notation::Comma.number(cell).is_some())
+        else {
+            return Notation::Point;
+        };
+        let [points, commas] = [Notation::Point, Notation::Comma]
+            .map(|notation| cells().filter(|cell| notation.number(cell).is_some()).count());
+        let has_commas = commas > points || (commas == points && self.separator == b';');
+        let notation = if has_commas { Notation::Comma } else { Notation::Point };
+        if let Some(number) = notation.number(example) {
+            let reading = format!("{}: numbers like {example} are read as {number}", path.display());
+            if commas == points {
+                observer(Event::Warning(&format!("{reading}; if that is wrong, save them without commas")));
+            } else {
+                observer(Event::Note(&reading));
+            }
+        }
+        notation
+    }
+}

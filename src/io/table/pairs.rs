@@ -1,0 +1,69 @@
+//! A table of ranked pairs of rows: `winner,loser`.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::cell::Kind;
+use super::contents::{Contents, Store};
+use super::part::Field;
+use super::source::{Source, fold};
+use crate::error::refuse;
+use crate::io::lines::quote;
+use crate::io::words::{Words, meaning};
+use crate::{Result, Targets};
+
+const NAMES: [&str; 2] = ["winner", "loser"];
+
+/// Reads pairs among `rows` rows, named by `ids` or else by their numbers from 0.
+pub(in crate::io) fn read_pairs(path: &Path, rows: usize, ids: Option<&[String]>) -> Result<Targets> {
+    let file = path.display();
+    let mut places = HashMap::new();
+    for (row, id) in ids.into_iter().flatten().enumerate() {
+        if let Some(first) = places.insert(meaning(id), row) {
+            let id = quote(id);
+            refuse!(
+                Data,
+                "rows {first} and {row} (counting from 0) share the id {id}; pairs need distinct ids"
+            );
+        }
+    }
+    let find = |name: &str| match ids {
+        Some(_) => places.get(&meaning(name)).copied(),
+        None => meaning(name).parse().ok().filter(|&row| row < rows),
+    };
+    let mut source = Source::open(path, &|name| NAMES.contains(&fold(name).as_str()), &|_| {})?;
+    if source.names.len() == 2 && !NAMES.iter().any(|name| source.has(name)) {
+        if source.names.iter().all(|name| find(name).is_some()) {
+            source.read_header_as_data();
+        }
+        if !source.has_header() {
+            source.rename(NAMES.map(str::to_owned).into());
+        }
+    }
+    let contents = Contents::read(&[source], &NAMES.map(|name| Field::required(name, Kind::Text)), &|_| {})?;
+    let resolve = |words: &Words| {
+        let row = |(code, name): (usize, &String)| {
+            let Some(row) = find(name) else {
+                let expected = match ids {
+                    Some(_) => "a value of the --id column".to_owned(),
+                    None => {
+                        format!("a row number from 0 to {}; to use names, pass --id", rows.saturating_sub(1))
+                    }
+                };
+                refuse!(Data, "{file}: pair {}: {} is not {expected}", words.first_row(code), quote(name));
+            };
+            Ok(row as u32)
+        };
+        Ok::<_, crate::Error>(
+            words.spread(&words.names.iter().enumerate().map(row).collect::<Result<Vec<_>>>()?),
+        )
+    };
+    let [Store::Words(winners), Store::Words(losers)] = &contents.stores[..] else {
+        unreachable!("both fields are text")
+    };
+    let pairs: Vec<(u32, u32)> = resolve(winners)?.into_iter().zip(resolve(losers)?).collect();
+    if let Some(at) = pairs.iter().position(|(winner, loser)| winner == loser) {
+        refuse!(Data, "{file}: pair {}: a row cannot beat itself; delete the pair", at + 1);
+    }
+    Ok(Targets::Pairs(pairs))
+}

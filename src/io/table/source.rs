@@ -1,0 +1,137 @@
+//! One file of a table, in either format, and its columns by name.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::cell::Kind;
+use super::columnar::Parquet;
+use super::delimited;
+use super::layout::Layout;
+use super::part::{Field, Part};
+use crate::error::refuse;
+use crate::io::lines::{quote, quote_some};
+use crate::{Observer, Result};
+
+pub(super) struct Source {
+    pub path: PathBuf,
+    /// A column without a name of its own is `column1`, `column2` and so on.
+    pub names: Vec<String>,
+    /// The columns under each folded name.
+    places: HashMap<String, Vec<usize>>,
+    format: Format,
+}
+
+enum Format {
+    Delimited(Layout),
+    Parquet(Parquet),
+}
+
+/// A name without its letter case and the encoding of its accents.
+pub(super) fn fold(name: &str) -> String {
+    name.trim().nfc().collect::<String>().to_lowercase()
+}
+
+/// The name of a column that has none.
+fn numbered(column: usize) -> String {
+    format!("column{}", column + 1)
+}
+
+impl Source {
+    /// `expected` says whether the user or the model knows a column by some name.
+    pub fn open(path: &Path, expected: &dyn Fn(&str) -> bool, observer: Observer) -> Result<Self> {
+        let is_parquet = path
+            .extension()
+            .is_some_and(|end| ["parquet", "pq"].iter().any(|it| end.eq_ignore_ascii_case(it)));
+        let (names, format) = if is_parquet {
+            let file = Parquet::open(path)?;
+            (file.names(), Format::Parquet(file))
+        } else {
+            let layout = Layout::of(path, expected, observer)?;
+            (
+                layout.header.clone().unwrap_or_else(|| vec![String::new(); layout.columns]),
+                Format::Delimited(layout),
+            )
+        };
+        let mut source = Self { path: path.to_owned(), names: Vec::new(), places: HashMap::new(), format };
+        source.rename(names);
+        Ok(source)
+    }
+
+    /// Gives the columns these names, in order.
+    pub fn rename(&mut self, names: Vec<String>) {
+        self.names = names;
+        self.places.clear();
+        for (column, name) in self.names.iter_mut().enumerate() {
+            if name.is_empty() {
+                *name = numbered(column);
+            }
+            self.places.entry(fold(name)).or_default().push(column);
+        }
+    }
+
+    /// Takes back the judgement that the first row of a delimited file is a header.
+    pub fn read_header_as_data(&mut self) {
+        if let Format::Delimited(layout) = &mut self.format {
+            (layout.header, layout.start) = (None, layout.top);
+        }
+    }
+
+    pub fn has_header(&self) -> bool {
+        !matches!(&self.format, Format::Delimited(Layout { header: None, .. }))
+    }
+
+    /// Whether a column is the row numbers that pandas and R write.
+    pub fn is_index(&self, column: usize) -> bool {
+        let unnamed = matches!(&self.format, Format::Delimited(Layout { header: Some(names), .. }) if names[0].is_empty());
+        (column == 0 && unnamed) || ["Unnamed: 0", "__index_level_0__"].contains(&self.names[column].as_str())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.places.contains_key(&fold(name))
+    }
+
+    /// The column with this name. Letter case counts only where it tells two columns apart.
+    pub fn find(&self, name: &str) -> Result<usize> {
+        let file = self.path.display();
+        let Some(alike) = self.places.get(&fold(name)) else {
+            refuse!(Data, "{file}: there is no column {}; {}", quote(name), self.describe());
+        };
+        let exact: Vec<usize> = alike.iter().copied().filter(|&column| self.names[column] == name).collect();
+        match (&alike[..], &exact[..]) {
+            ([column], _) | (_, [column]) => Ok(*column),
+            _ => refuse!(Data, "{file}: {} columns are called {}; rename them", alike.len(), quote(name)),
+        }
+    }
+
+    /// The columns, for a message.
+    pub fn describe(&self) -> String {
+        if self.has_header() {
+            return format!("the columns are {}", quote_some(&self.names));
+        }
+        format!("the file has no header, so its columns are called column1 to column{}", self.names.len())
+    }
+
+    /// The kind of a column, before all of it has been read.
+    pub fn guess(&self, column: usize) -> Result<Kind> {
+        match &self.format {
+            Format::Delimited(layout) => Ok(layout.guess(column)),
+            Format::Parquet(file) => file.guess(column),
+        }
+    }
+
+    /// Whether the file marks the column as categories.
+    pub fn is_categorical(&self, column: usize) -> bool {
+        matches!(&self.format, Format::Parquet(file) if file.is_categorical(column))
+    }
+
+    /// Reads the fields from every row.
+    pub fn scan(&self, fields: &[Field], observer: Observer) -> Result<Vec<Part>> {
+        let columns = fields.iter().map(|field| self.find(&field.name)).collect::<Result<Vec<_>>>()?;
+        match &self.format {
+            Format::Delimited(layout) => delimited::scan(&self.path, layout, fields, &columns, observer),
+            Format::Parquet(file) => file.scan(fields, &columns),
+        }
+    }
+}
