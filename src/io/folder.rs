@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::cifar;
-use super::request::{Request, some_of};
+use super::lines::quote_some;
+use super::request::Request;
 use super::source::{Entry, FORMS, Form, Source};
 use crate::error::refuse;
 use crate::{Error, Result};
@@ -74,11 +75,11 @@ pub(super) fn survey(root: &Path, request: &Request) -> Result<Source> {
 
 /// Warns if files named one by one, perhaps by a wildcard, mix test rows into the training rows.
 pub(super) fn warn_of_test_files<'a>(files: impl Iterator<Item = &'a Path>, request: &Request) {
-    let is_test =
-        |file: &&Path| Split::of_shard(Path::new(file.file_name().unwrap_or_default())) == Some(Split::Test);
+    let files = files.filter_map(|file| file.file_name().map(Path::new));
+    let is_test = |file: &&Path| Split::of_shard(file) == Some(Split::Test);
     let (test, other): (Vec<_>, Vec<_>) = files.partition(is_test);
     if !test.is_empty() && !other.is_empty() {
-        let test = some_of(test.iter().map(|file| file.display()));
+        let test = quote_some(&test.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>());
         request
             .warn(&format!("training on {test} too; pass the folder, or use --test, to hold test rows out"));
     }
@@ -154,7 +155,7 @@ fn is_paperwork(file: &Path) -> bool {
 
 fn report(root: &Path, files: &[PathBuf], reason: &str, request: &Request) {
     if !files.is_empty() {
-        let names = some_of(files.iter().map(|file| file.display()));
+        let names = quote_some(&files.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>());
         request.warn(&format!("{}: left out {} file(s) {reason}: {names}", root.display(), files.len()));
     }
 }

@@ -36,7 +36,7 @@ use request::Request;
 pub use share::Share;
 use source::{Entry, Form, Source};
 
-use crate::{Dataset, Event, Observer, Result};
+use crate::{Dataset, Event, Observer, Result, Schema};
 
 /// The rows to train on, and those that the source sets aside for testing.
 #[derive(Clone, Debug)]
@@ -103,7 +103,8 @@ fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Datase
         Form::Libsvm => request.share.keep(libsvm::read(&paths, purpose, options, observer)?)?,
     };
     if let Some(pairs) = options.pairs.as_ref().filter(|_| request.task().is_some()) {
-        data.targets = table::read_pairs(pairs, data.rows(), data.row_names())?;
+        let ids = data.row_names().filter(|_| matches!(data.schema, Schema::Table(_)));
+        data.targets = table::read_pairs(pairs, data.rows(), ids)?;
     }
     let name = if form.is_public() { Path::new(form.name()) } else { &paths[0] };
     request.check_fit(&data).map_err(|error| error.in_file(name))?;

@@ -2,11 +2,11 @@
 
 use rayon::iter::ParallelIterator;
 
+use super::words::Words;
 use super::{Purpose, ReadOptions, Share};
 use crate::error::refuse;
 use crate::{
-    Dataset, Error, Event, ImageShape, Inputs, Matrix, Observer, Preference, Result, Schema, Storage,
-    Targets, Task,
+    Dataset, Error, Event, ImageShape, Inputs, Matrix, Observer, Result, Schema, Storage, Targets, Task,
 };
 
 /// The most bytes that one array or set of pictures may be unpacked into. Mapped files have no limit.
@@ -66,7 +66,8 @@ impl<'a> Request<'a> {
         (self.observer)(Event::Warning(message));
     }
 
-    /// The task's targets for rows that each have one class. Names that no row has are dropped.
+    /// The task's targets for rows that each have one label, read as a table's cell would be. Names that
+    /// no row has are dropped.
     pub fn targets(&self, names: &[String], mut labels: Vec<u32>) -> Result<Targets> {
         let Some(task) = self.labelled_task() else { return Ok(Targets::Unlabelled) };
         let (mut places, mut used) = (vec![None; names.len()], Vec::new());
@@ -76,25 +77,19 @@ impl<'a> Request<'a> {
                 used.len() as u32 - 1
             });
         }
-        let (names, each) = (used, labels.iter().copied());
-        let targets = match task {
-            Task::Classify | Task::Outliers => Targets::Classes { names, labels },
-            Task::Multilabel => Targets::LabelSets { names, sets: each.map(|label| vec![label]).collect() },
-            Task::Prefer => Targets::Preferences { names, rows: each.map(Preference::Label).collect() },
-            Task::Regress | Task::Rank => {
-                let number = |name: &String| match name.parse::<f64>() {
-                    Ok(number) if (number as f32).is_finite() => Ok(number),
-                    _ => refuse!(Data, "the label {name:?} is not a number; for classes use --task classify"),
-                };
-                let numbers = names.iter().map(number).collect::<Result<Vec<_>>>()?;
-                let values = each.map(|label| numbers[label as usize]);
-                if task == Task::Regress {
-                    return Ok(Targets::values(values));
-                }
-                Targets::Relevance { relevance: values.collect(), groups: vec![0; labels.len()] }
-            }
+        let words = Words::coded(used, labels);
+        if !matches!(task, Task::Regress | Task::Rank) {
+            return words.targets(task, self.inputs().map_or(&[], |inputs| &inputs.names), self.observer);
+        }
+        let number = |name: &String| match name.parse::<f64>() {
+            Ok(number) if (number as f32).is_finite() => Ok(number),
+            _ => refuse!(Data, "the label {name:?} is not a number; for classes use --task classify"),
         };
-        Ok(targets.sorted())
+        let values = words.spread(&words.names.iter().map(number).collect::<Result<Vec<_>>>()?);
+        Ok(match task {
+            Task::Rank => Targets::Relevance { groups: vec![0; values.len()], relevance: values },
+            _ => Targets::values(values),
+        })
     }
 
     /// This process's rows among `count` that each have one class, and so form one ranking group.
@@ -167,16 +162,6 @@ pub(super) fn zeros<T: bytemuck::Pod>(rows: usize, columns: usize) -> Result<Vec
             LARGEST_COPY >> 30
         ))
     })
-}
-
-/// The first few of `items`, and how many more there are.
-pub(super) fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
-    let mut items = items.into_iter();
-    let first: Vec<String> = items.by_ref().take(5).map(|item| item.to_string()).collect();
-    match items.count() {
-        0 => first.join(", "),
-        more => format!("{} and {more} more", first.join(", ")),
-    }
 }
 
 /// Runs a call into another crate's parser, for those that panic on some damaged files.

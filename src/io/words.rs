@@ -20,6 +20,14 @@ pub(super) struct Words {
 }
 
 impl Words {
+    /// Rows given by their places among `names`, which may repeat.
+    pub fn coded(names: Vec<String>, codes: Vec<u32>) -> Self {
+        let mut words = Self::default();
+        let places: Vec<u32> = names.iter().map(|name| words.code(name)).collect();
+        words.codes = codes.into_iter().map(|code| places[code as usize]).collect();
+        words
+    }
+
     /// Adds a row, or says why not.
     pub fn push(&mut self, text: &[u8]) -> Result<(), String> {
         let code = match self.places.get(text) {

@@ -65,7 +65,7 @@ fn unreadable_types_are_refused_with_a_way_out() {
         ("complex.npz", ["`features`", "astype"]),
         ("objects.npz", ["`labels`", "astype"]),
         ("records.npz", ["named fields", "to_numpy"]),
-        ("unnamed.npz", ["arr_0, arr_1", "`features`"]),
+        ("unnamed.npz", ["arr_1", "`features`"]),
     ] {
         assert_refused(fixture("refused").join(file), &plain(), &[&[file], &words[..]].concat());
     }
@@ -91,6 +91,20 @@ fn class_order_ignores_row_order_and_the_users_labels_come_back() {
             assert_eq!(data.targets().names(), names);
             assert_eq!(classes(&data), order.map(|at| names[at]));
         }
+    }
+}
+
+#[test]
+fn text_labels_are_read_like_the_cells_of_a_table() {
+    let folder = Folder::new();
+    let features = folder.write("x.npy", npy("|u1", false, "(2, 1)", &[1, 2]));
+    for (kind, cell) in [(Task::Multilabel, "b;a"), (Task::Prefer, "b>a")] {
+        let labels =
+            Some(folder.write("y.npy", npy("|S3", false, "(2,)", format!("{cell}c\0\0").as_bytes())));
+        let (data, table) =
+            (train(&features, &ReadOptions { labels, ..task(kind) }), format!("x,label\n1,{cell}\n2,c\n"));
+        assert_eq!(data.targets().names(), ["a", "b", "c"]);
+        assert_eq!(data.targets(), train(folder.write("x.csv", table), &task(kind)).targets());
     }
 }
 
@@ -123,7 +137,7 @@ fn weights_are_read_and_other_arrays_reported() {
     ];
     let (splits, said) = attempt(&[folder.write("x.safetensors", tensors(&arrays))], &plain());
     assert_eq!(splits.unwrap().train.weights(), Some(&[3., 0.][..]));
-    assert_says(&said, &["not used: ids"]);
+    assert_says(&said, &["not used", "ids"]);
 }
 
 #[test]

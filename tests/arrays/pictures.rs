@@ -152,7 +152,11 @@ fn parquet_pictures_have_their_splits_and_class_names() {
     assert_eq!(classes(&test.unwrap()), ["ant"]);
     assert_shares_make_the_whole(folder.path());
 
-    assert_refused(&held_out, &ReadOptions { label: vec!["kind".into()], ..plain() }, &["img, label"]);
+    assert_refused(
+        &held_out,
+        &ReadOptions { label: vec!["kind".into()], ..plain() },
+        &["--label", "\"img\""],
+    );
     assert_refused(&held_out, &ReadOptions { weight: Some("label".into()), ..plain() }, &["--weight"]);
     assert_eq!(
         classes(&train(folder.write("bare.parquet", parquet(&[10, 2], 4, None)), &plain())),

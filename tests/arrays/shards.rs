@@ -84,3 +84,29 @@ fn sources_that_do_not_belong_together_are_refused() {
     assert_says(&attempt(&[narrow, table], &plain()).0.unwrap_err().to_string(), &["c.csv", "one form"]);
     assert_refused(folder.write("d.xlsx", ""), &plain(), &["d.xlsx", ".csv"]);
 }
+
+#[test]
+fn tables_and_libsvm_files_are_shared_like_arrays() {
+    let folder = Folder::new();
+    let array = train(folder.write("x.safetensors", shard(&[1., 2., 3., 4.])), &plain());
+    folder.write("csv/train-0.csv", "x,label\n1,1\n");
+    folder.write("csv/train-1.CSV", "x,label\n2,0\n3,1\n4,0\n");
+    folder.write("csv/test.csv", "label,x\n1,5\n");
+    for source in [folder.path().join("csv"), folder.write("x.svm", "1 1:1\n0 1:2\n1 1:3\n0 1:4\n")] {
+        let data = train(&source, &plain());
+        assert_eq!((data.features().to_vec(), data.targets()), (array.features().to_vec(), array.targets()));
+        assert_shares_make_the_whole(source);
+    }
+}
+
+#[test]
+fn listed_pairs_number_the_rows_of_any_form() {
+    let folder = Folder::new();
+    let options =
+        ReadOptions { pairs: Some(folder.write("pairs.csv", "winner,loser\n1,0\n")), ..task(Task::Rank) };
+    let array = folder.write("x.npy", npy("|u1", false, "(2, 1)", &[1, 2]));
+    let pictures = folder.write("x.parquet", hub_layout::parquet(&[0, 0], 2, None));
+    for source in [array, pictures, "digits".into()] {
+        assert_eq!(train(source, &options).targets(), &Targets::Pairs(vec![(1, 0)]));
+    }
+}

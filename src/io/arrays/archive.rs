@@ -11,7 +11,8 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::array::{Array, Kind, Layout};
 use crate::error::refuse;
-use crate::io::request::{guarded, some_of, zeros};
+use crate::io::lines::quote_some;
+use crate::io::request::{guarded, zeros};
 use crate::matrix::Buffer;
 use crate::{Error, Result};
 
@@ -98,7 +99,7 @@ impl Archive {
             (None, _) => refuse!(
                 Data,
                 "there is no array called `{role}` among [{}]; save `features` [n, d] and `labels` [n]",
-                some_of(&self.names)
+                quote_some(&self.names)
             ),
         }
     }

@@ -12,7 +12,8 @@ use array::Array;
 use rayon::prelude::*;
 
 use super::Share;
-use super::request::{Request, in_order, some_of};
+use super::lines::quote_some;
+use super::request::{Request, in_order};
 use crate::error::refuse;
 use crate::{Dataset, Matrix, Result, Schema, Storage, Targets, Task};
 
@@ -39,7 +40,7 @@ pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
     let mut shards = in_order(paths.par_iter().map(PathBuf::as_path).map(open))?;
     check_alike(&shards)?;
     if !shards[0].unused.is_empty() {
-        request.note(&format!("{}: arrays not used: {}", paths[0].display(), some_of(&shards[0].unused)));
+        request.note(&format!("{}: arrays not used: {}", paths[0].display(), quote_some(&shards[0].unused)));
     }
 
     let count = shards.iter().map(|shard| shard.features.rows).sum();

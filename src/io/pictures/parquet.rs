@@ -17,7 +17,8 @@ use rayon::prelude::*;
 use super::{Painter, SAMPLE, decode, first_error};
 use crate::error::refuse;
 use crate::io::ReadOptions;
-use crate::io::request::{Request, guarded, in_order, some_of, zeros};
+use crate::io::lines::quote_some;
+use crate::io::request::{Request, guarded, in_order, zeros};
 use crate::io::share::within;
 use crate::io::source::Form;
 use crate::{Dataset, Error, ImageShape, Result, Schema, Targets};
@@ -42,7 +43,7 @@ pub(in crate::io) fn read(paths: &[PathBuf], request: &Request) -> Result<Datase
     let own = request.own_rows(count).map_err(in_first)?;
     let unused = shards[0].unused();
     if !unused.is_empty() && request.inputs().is_none() {
-        request.note(&format!("{}: columns not used: {}", paths[0].display(), some_of(unused)));
+        request.note(&format!("{}: columns not used: {}", paths[0].display(), quote_some(&unused)));
     }
 
     let sample = || Ok(in_order(runs(&shards, 0..SAMPLE).into_par_iter().map(|run| run.measure()))?.concat());
@@ -90,7 +91,7 @@ impl<'a> Shard<'a> {
     fn open(path: &'a Path, request: &Request) -> Result<Self> {
         let metadata = metadata(path)?;
         let schema = metadata.schema().clone();
-        let columns = || some_of(schema.fields().iter().map(|field| field.name()));
+        let columns = || quote_some(&schema.fields().iter().map(|field| field.name()).collect::<Vec<_>>());
         let Some(picture) = schema.fields().iter().find(|field| is_picture(field)) else {
             refuse!(Data, "no column holds pictures, as in the other files; it has {}", columns())
         };
