@@ -16,7 +16,7 @@ pub(super) struct Words {
     pub names: Vec<String>,
     /// Each row's place in `names`.
     pub codes: Vec<u32>,
-    places: HashMap<Box<[u8]>, u32>,
+    places: HashMap<Box<[u8]>, u32, foldhash::fast::RandomState>,
 }
 
 impl Words {
@@ -29,6 +29,7 @@ impl Words {
     }
 
     /// Adds a row, or says why not.
+    #[inline]
     pub fn push(&mut self, text: &[u8]) -> Result<(), String> {
         let code = match self.places.get(text) {
             Some(&code) => code,

@@ -78,6 +78,9 @@ impl Notation {
     /// The common case of [`Self::number`], without its allowances.
     #[inline]
     pub fn plain_number(self, text: &[u8]) -> Option<f64> {
+        if let [b'0'..=b'9'] | [b'0'..=b'9', b'0'..=b'9'] | [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] = text {
+            return Some(text.iter().fold(0, |whole, digit| 10 * whole + u32::from(digit - b'0')).into());
+        }
         if self == Self::Point {
             return fast_float2::parse(text).ok();
         }
@@ -118,6 +121,7 @@ impl Notation {
 }
 
 /// A cell without the spaces around it, or the quotes that a space after the separator left on it.
+#[inline]
 pub(super) fn trim(cell: &[u8]) -> &[u8] {
     match (cell.first(), cell.trim_ascii()) {
         (Some(b' '), [b'"', inner @ .., b'"']) => inner.trim_ascii(),

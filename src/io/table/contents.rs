@@ -8,6 +8,7 @@ use super::cell::Kind;
 use super::part::{Field, Numbers, Part};
 use super::source::Source;
 use crate::error::refuse;
+use crate::io::request::in_order;
 use crate::io::words::Words;
 use crate::{Observer, Result};
 
@@ -38,40 +39,38 @@ pub(super) struct Contents {
 
 impl Contents {
     pub fn read(sources: &[Source], fields: &[Field], observer: Observer) -> Result<Self> {
-        let files: Vec<_> = sources.par_iter().map(|source| source.scan(fields, observer)).collect();
+        let files = in_order(sources.par_iter().map(|source| source.scan(fields, observer)))?;
+        let parts: Vec<Part> = files.into_iter().flatten().collect();
+        let Some(first) = parts.first() else {
+            refuse!(Data, "{}: there are no rows below the header", sources[0].path.display());
+        };
+        let join_words = |at: usize| {
+            let mut all = Words::default();
+            parts.iter().for_each(|part| all.append(&part.words[at]));
+            Store::Words(all)
+        };
+        let mut words =
+            (0..first.words.len()).into_par_iter().map(join_words).collect::<Vec<_>>().into_iter();
+        let mut others = (0..first.others.len())
+            .map(|at| Store::Numbers(parts.iter().flat_map(|part| &part.others[at]).copied().collect()));
         let mut all =
             Self { rows: 0, stores: Vec::new(), blocks: Vec::new(), width: 0, gaps: BTreeMap::new() };
         for field in fields {
-            all.stores.push(match field.kind {
-                Kind::Text => Store::Words(Words::default()),
-                _ if field.feature => Store::Blocks(all.width),
-                _ => Store::Numbers(Vec::new()),
+            all.stores.extend(match field.kind {
+                Kind::Text => words.next(),
+                _ if field.feature => Some(Store::Blocks(all.width)),
+                _ => others.next(),
             });
             all.width += if field.feature { field.kind.numbers() } else { 0 };
         }
-        for parts in files {
-            parts?.into_iter().for_each(|part| all.append(part));
-        }
-        if all.rows == 0 {
-            refuse!(Data, "{}: there are no rows below the header", sources[0].path.display());
+        for part in parts {
+            for (place, count) in part.gaps {
+                *all.gaps.entry(place).or_default() += count;
+            }
+            all.blocks.push(Block { rows: all.rows..all.rows + part.rows, numbers: part.numbers });
+            all.rows += part.rows;
         }
         Ok(all)
-    }
-
-    fn append(&mut self, part: Part) {
-        let (mut others, mut words) = (part.others.iter(), part.words.iter());
-        for store in &mut self.stores {
-            match store {
-                Store::Blocks(_) => {}
-                Store::Numbers(all) => all.extend(others.next().into_iter().flatten()),
-                Store::Words(all) => words.next().into_iter().for_each(|words| all.append(words)),
-            }
-        }
-        for (place, count) in part.gaps {
-            *self.gaps.entry(place).or_default() += count;
-        }
-        self.blocks.push(Block { rows: self.rows..self.rows + part.rows, numbers: part.numbers });
-        self.rows += part.rows;
     }
 
     /// The filled cells at one place in the rows of the blocks.

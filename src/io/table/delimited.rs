@@ -86,12 +86,14 @@ fn read_piece(
     let text = lines::open(path, bytes.clone()).map_err(Fault::Io)?.chain(END_MARK);
     let length = bytes.end - bytes.start + END_MARK.len() as u64;
     let (mut reader, mut record) = (layout::reader(text, layout.separator), csv::ByteRecord::new());
-    let (mut part, mut blanks, mut total) = (Part::new(fields), 0, None);
+    let (mut part, mut blanks) = (Part::new(fields), 0);
+    let (mut last, mut last_start) = (csv::ByteRecord::new(), 0);
     loop {
         let start = bytes.start + reader.position().byte();
         let more = reader.read_byte_record(&mut record).map_err(|cause| Fault::Io(cause.into()))?;
         if !more || reader.position().byte() == length {
             let unfinished = (record.as_slice() != &END_MARK[1..]).then_some(start);
+            let total = is_total(&last).then_some(last_start);
             return Ok(Piece { part: part.finish(), unfinished, blanks, total });
         }
         let is_empty = |cell: &[u8]| cell.trim_ascii().is_empty();
@@ -111,8 +113,16 @@ fn read_piece(
             return Err(Fault::Row(start, cause));
         }
         let cells = columns.iter().map(|&column| Cell::Text(&record[column]));
-        part.push(fields, cells, layout.notation).map_err(|cause| Fault::Row(start, cause))?;
-        let is_total = |word: &&str| cell::trim(&record[0]).eq_ignore_ascii_case(word.as_bytes());
-        total = ["total", "totals", "grand total", "sum"].iter().any(is_total).then_some(start);
+        if let Err(cause) = part.push(fields, cells, layout.notation) {
+            let hint = if is_total(&record) { " (if this is a row of totals, delete it)" } else { "" };
+            return Err(Fault::Row(start, cause + hint));
+        }
+        std::mem::swap(&mut record, &mut last);
+        last_start = start;
     }
+}
+
+fn is_total(row: &csv::ByteRecord) -> bool {
+    let first = cell::trim(row.get(0).unwrap_or_default());
+    ["total", "totals", "grand total", "sum"].iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes()))
 }

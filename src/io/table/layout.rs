@@ -115,7 +115,8 @@ impl Layout {
         let width = usual_width(&rows).0;
         let titles = rows.iter().position(|row| !row.is_title(width)).unwrap_or(0);
         if titles > 0 {
-            let (file, title) = (path.display(), quote(rows[0].cells.as_slice()));
+            let (file, title) =
+                (path.display(), quote(rows[0].cells.iter().collect::<Vec<_>>().join(" ").trim()));
             observer(Event::Note(&format!(
                 "{file}: skipped {titles} line(s) above the table, from {title} on"
             )));

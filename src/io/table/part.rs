@@ -90,6 +90,7 @@ impl Field {
         Ok(())
     }
 
+    #[inline]
     fn word(&self, cell: Cell, words: &mut Words) -> Result<(), String> {
         let Cell::Text(text) = cell else { return Err("the cell must be text".to_owned()) };
         match cell::trim(text) {
@@ -121,6 +122,7 @@ pub(super) fn fits_single(number: f64) -> bool {
 }
 
 impl Numbers {
+    #[inline]
     fn extend(&mut self, row: &[f64]) {
         match self {
             Self::Single(all) if row.iter().fold(true, |fits, &number| fits & fits_single(number)) => {

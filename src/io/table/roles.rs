@@ -11,7 +11,7 @@ use crate::io::lines::{quote, quote_some};
 use crate::io::request::Request;
 use crate::io::words::Words;
 use crate::io::{Purpose, ReadOptions};
-use crate::{Dataset, Event, Matrix, Observer, Result, TableSchema, Targets, Task};
+use crate::{Dataset, Event, Matrix, Observer, Result, Schema, TableSchema, Targets, Task};
 
 /// What the label column is called when the user does not say.
 pub(super) const LABEL_NAMES: [&str; 3] = ["label", "target", "class"];
@@ -144,7 +144,8 @@ impl Roles {
             _ => None,
         };
         let targets = self.targets(features.rows(), &stores, groups, known, observer)?;
-        let mut data = Dataset::new(features, targets)?;
+        // Every cell was checked as it was read.
+        let mut data = Dataset { features, targets, weights: None, schema: Schema::Array, row_names: None };
         if let Some(Store::Numbers(weights)) = weight {
             data = data.with_weights(weights.iter().map(|&weight| weight as f32).collect())?;
         }
