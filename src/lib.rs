@@ -13,6 +13,7 @@ pub mod neighbors;
 mod predictions;
 mod progress;
 mod random;
+pub mod risk;
 mod simd;
 mod text_table;
 

@@ -1,0 +1,91 @@
+//! A risk score as text, for a person to apply by hand.
+
+use chrono::DateTime;
+
+use super::{Condition, RiskScore};
+use crate::text_table::{count, text_table};
+use crate::{Column, Inputs, Schema};
+
+impl Condition {
+    /// The condition in words, such as `age ≥ 75` or `city is not Oslo`.
+    pub fn describe(&self, schema: &Schema) -> String {
+        let name = schema.feature_name(self.feature);
+        match self.column(schema) {
+            Some((Column::Text { name, categories }, place)) if self.indicator => {
+                let category = Some(&categories[place][..]).filter(|category| !category.is_empty());
+                format!(
+                    "{name} {} {}",
+                    if self.at_least { "is" } else { "is not" },
+                    category.unwrap_or("empty")
+                )
+            }
+            Some((Column::Time { .. }, _)) => {
+                let time = DateTime::from_timestamp_micros((self.threshold * 1e6).round() as i64);
+                let time = time.map_or_else(|| number(self.threshold), |time| time.to_string());
+                format!("{name} is {} {time}", if self.at_least { "at or after" } else { "before" })
+            }
+            _ if self.indicator => format!("{name} = {}", u8::from(self.at_least)),
+            _ => format!("{name} {} {}", if self.at_least { '≥' } else { '<' }, number(self.threshold)),
+        }
+    }
+
+    /// The table column that gives the feature, and the feature's place among that column's.
+    fn column<'a>(&self, schema: &'a Schema) -> Option<(&'a Column, usize)> {
+        let Schema::Table(table) = schema else { return None };
+        let mut features =
+            table.columns.iter().flat_map(|column| (0..column.features()).map(move |at| (column, at)));
+        features.nth(self.feature)
+    }
+}
+
+impl RiskScore {
+    /// The conditions with their points, then the risk and the training rows at each total.
+    pub fn card(&self, inputs: &Inputs) -> String {
+        let mut conditions = vec![vec!["condition".to_owned(), "points".to_owned()]];
+        let (mut reachable, mut if_empty) = (vec![0], Vec::new());
+        for condition in &self.conditions {
+            let words = condition.describe(&inputs.schema);
+            if let Some((Column::Number { fill, .. } | Column::Time { fill, .. }, _)) =
+                condition.column(&inputs.schema)
+                && (*fill >= condition.threshold) == condition.at_least
+            {
+                if_empty.push(words.replace(char::is_control, " "));
+            }
+            conditions.push(vec![words, format!("+{}", condition.points)]);
+            reachable.extend(reachable.clone().iter().map(|total| total + usize::from(condition.points)));
+        }
+        reachable.sort_unstable();
+        reachable.dedup();
+
+        let class = inputs.names.last().map_or("1", String::as_str);
+        let header = ["total", &format!("risk of {class}"), "training rows", &format!("of them {class}")];
+        let mut risks = vec![header.map(str::to_owned).into()];
+        for total in reachable {
+            let [others, cases] = self.observed.get(total).copied().unwrap_or_default();
+            risks.push(vec![
+                total.to_string(),
+                percent(self.risk(total)),
+                count(others + cases),
+                count(cases),
+            ]);
+        }
+        let mut text =
+            format!("Add the points of each condition that holds.\n\n{}\n", text_table(&conditions));
+        if !if_empty.is_empty() {
+            text += &format!("An empty cell counts as meeting: {}.\n\n", if_empty.join("; "));
+        }
+        text + text_table(&risks).trim_end()
+    }
+}
+
+fn number(value: f64) -> String {
+    if value == 0.0 || (1e-6..1e15).contains(&value.abs()) { value.to_string() } else { format!("{value:e}") }
+}
+
+fn percent(risk: f64) -> String {
+    match risk {
+        ..0.001 => "< 0.1%".to_owned(),
+        0.999.. => "> 99.9%".to_owned(),
+        _ => format!("{:.1}%", 100.0 * risk),
+    }
+}
