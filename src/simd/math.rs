@@ -83,3 +83,19 @@ pub(crate) fn max(values: &[f32]) -> f32 {
 pub(crate) fn max_abs(values: &[f32]) -> f32 {
     reduce(values, 0.0, f32::abs, larger)
 }
+
+/// Sets `to` to `change` of each of `from`. Short rows take whole vectors too: the last one backs up.
+#[inline(always)]
+pub(crate) fn map(from: &[f32], to: &mut [f32], change: impl Fn(f32) -> f32) {
+    let to = &mut to[..from.len()];
+    if let (8..=32, Some(from_end), Some(to_end)) =
+        (from.len(), from.last_chunk::<8>(), to.last_chunk_mut::<8>())
+    {
+        *to_end = std::array::from_fn(|lane| change(from_end[lane]));
+        for (to, from) in to.as_chunks_mut::<8>().0.iter_mut().zip(from.as_chunks::<8>().0) {
+            *to = std::array::from_fn(|lane| change(from[lane]));
+        }
+    } else {
+        to.iter_mut().zip(from).for_each(|(to, &from)| *to = change(from));
+    }
+}

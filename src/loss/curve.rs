@@ -1,0 +1,126 @@
+//! A loss of one number `z`, such as the lead of the right class over a rival, or a residual.
+
+use std::ops::Range;
+
+use candle_core::{Result, Tensor};
+
+use super::row_loss::{Block, Smoothed, Terms};
+use crate::simd::math;
+
+pub(crate) trait Curve: Copy + Send + Sync + 'static {
+    /// Whether it has kinks, and so one dual value for each `z`: its slope.
+    const KINKED: bool = false;
+
+    /// The kernel. It must be `#[inline(always)]` and free of calls, so that it vectorises.
+    fn at(self, z: f32, centre: f32, sharpness: f32) -> Point;
+
+    /// The formula, element by element.
+    fn formula(self, z: &Tensor) -> Result<Tensor>;
+
+    /// With kinks: the smoothed slope, held constant, and the line of that slope below the curve.
+    fn line(self, _z: &Tensor, _centres: &Tensor, _mu: f64) -> Result<(Tensor, Tensor)> {
+        candle_core::bail!("a smooth curve has no dual values")
+    }
+
+    /// Smooths every element of `z`, and adds up each row's by `total`.
+    fn smoothed(
+        self,
+        z: &Tensor,
+        centres: &Tensor,
+        mu: f64,
+        total: impl Fn(Tensor) -> Result<Tensor>,
+    ) -> Result<Smoothed> {
+        let centres = centres.reshape(z.shape())?;
+        let (slopes, line) = self.line(z, &centres, mu)?;
+        let distance = total((&slopes - centres)?.sqr()?)?;
+        Ok(Smoothed { minorant: total(line)?, distance, duals: slopes.flatten_all()? })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Point {
+    pub(super) value: f32,
+    /// The line of this slope that touches the curve from below, at `z`.
+    pub(super) minorant: f32,
+    pub(super) slope: f32,
+    pub(super) curvature: f32,
+}
+
+impl Point {
+    #[inline(always)]
+    pub(super) fn smooth(value: f32, slope: f32, curvature: f32) -> Self {
+        Self { value, minorant: value, slope, curvature }
+    }
+}
+
+/// `max(0, x)`, passing NaN on.
+#[inline(always)]
+pub(super) fn positive(x: f32) -> f32 {
+    if x <= 0.0 { 0.0 } else { x }
+}
+
+/// `max(0, x)` with slope 0 at the kink. candle's `relu` has slope 1 there.
+pub(super) fn positive_part(x: &Tensor) -> Result<Tensor> {
+    x.le(0.0)?.where_cond(&x.zeros_like()?, x)
+}
+
+/// A curve evaluated at many `z`.
+#[derive(Default)]
+pub(super) struct Points {
+    pub(super) z: Vec<f32>,
+    pub(super) value: Vec<f32>,
+    pub(super) minorant: Vec<f32>,
+    pub(super) distance: Vec<f32>,
+    pub(super) slope: Vec<f32>,
+    pub(super) curvature: Vec<f32>,
+}
+
+impl Terms {
+    /// Evaluates the curve at `self.points.z`.
+    #[inline(always)]
+    pub(super) fn trace<C: Curve>(&mut self, curve: C, block: &Block) {
+        let Points { z, value, minorant, distance, slope, curvature } = &mut self.points;
+        let count = z.len();
+        let [value, minorant, distance, slope, curvature] = [value, minorant, distance, slope, curvature]
+            .map(|buffer| {
+                buffer.resize(count, 0.0);
+                &mut buffer[..]
+            });
+        trace(curve, block, z, value, minorant, slope, curvature);
+        if C::KINKED {
+            self.duals.copy_from_slice(slope);
+            for ((distance, slope), centre) in distance.iter_mut().zip(&*slope).zip(block.centres) {
+                *distance = (slope - centre) * (slope - centre);
+            }
+        }
+    }
+
+    /// Gives a row the sum of some points.
+    #[inline(always)]
+    pub(super) fn total<C: Curve>(&mut self, row: usize, points: Range<usize>) {
+        self.value[row] = math::sum(&self.points.value[points.clone()]);
+        if C::KINKED {
+            self.minorant[row] = math::sum(&self.points.minorant[points.clone()]);
+            self.distance[row] = math::sum(&self.points.distance[points]);
+        }
+    }
+}
+
+/// A function of its own, so that the compiler knows that the slices do not overlap.
+#[inline(always)]
+fn trace<C: Curve>(
+    curve: C,
+    block: &Block,
+    z: &[f32],
+    value: &mut [f32],
+    minorant: &mut [f32],
+    slope: &mut [f32],
+    curvature: &mut [f32],
+) {
+    let (centres, sharpness) = (if C::KINKED { block.centres } else { z }, block.sharpness);
+    let outputs = value.iter_mut().zip(minorant).zip(slope.iter_mut().zip(curvature));
+    for ((&z, &centre), ((value, minorant), (slope, curvature))) in z.iter().zip(centres).zip(outputs) {
+        let point = curve.at(z, centre, sharpness);
+        (*value, *minorant, *slope, *curvature) = (point.value, point.minorant, point.slope, point.curvature);
+    }
+}

@@ -1,0 +1,65 @@
+//! The hinge, `max(0, margin − z)`: no loss once the right answer leads by the margin.
+
+use candle_core::{Result, Tensor};
+
+use super::curve::{Curve, Point, positive, positive_part};
+use super::{Comparison, Options, PerOutput, Rivals};
+
+/// The multiclass SVM loss with the sum rule (Weston and Watkins): `Σ_{c≠y} max(0, margin + s_c − s_y)`.
+///
+/// `scores` is [rows, classes] and `labels` is [rows], of any integer type.
+pub fn hinge(scores: &Tensor, labels: &Tensor, options: &Options) -> Result<Tensor> {
+    Rivals::apply(Hinge(options.margin), scores, labels, options)
+}
+
+/// The binary SVM loss, summed over outputs: `Σ max(0, margin − t s)`.
+///
+/// `scores` and `signs` are both [rows] or [rows, outputs]. A sign `t` is +1, −1, or 0 to leave that
+/// output out.
+pub fn binary_hinge(scores: &Tensor, signs: &Tensor, options: &Options) -> Result<Tensor> {
+    PerOutput::apply(Hinge(options.margin), Comparison::Sign, scores, signs, options)
+}
+
+/// Preference ranking: `Σ max(0, margin − s_a + s_b)` over each row's pairs "class `a` beats class `b`".
+///
+/// `scores` is [rows, classes]. `pairs` is [pairs, 3], of any integer type, and lists `(row, a, b)`.
+pub fn preference(scores: &Tensor, pairs: &Tensor, options: &Options) -> Result<Tensor> {
+    super::Pairs::apply(Hinge(options.margin), scores, pairs, options)
+}
+
+/// The one-class SVM's loss, `max(0, −s) / ν`, for `scores` [rows] of the form `w·x − ρ`. The whole
+/// objective adds `½‖w‖² − ρ`.
+pub fn one_class(scores: &Tensor, nu: f64, options: &Options) -> Result<Tensor> {
+    if !(nu > 0.0 && nu <= 1.0) {
+        candle_core::bail!("nu must be above 0 and at most 1, not {nu}");
+    }
+    PerOutput::apply(Hinge(0.0), Comparison::Sign, scores, &scores.ones_like()?, options)? / nu
+}
+
+/// Holds the margin.
+#[derive(Clone, Copy)]
+pub(crate) struct Hinge(pub(crate) f64);
+
+impl Curve for Hinge {
+    const KINKED: bool = true;
+
+    #[inline(always)]
+    fn at(self, z: f32, centre: f32, sharpness: f32) -> Point {
+        let shortfall = self.0 as f32 - z;
+        let free = centre - shortfall * sharpness;
+        let slope = free.clamp(-1.0, 0.0);
+        let curvature = if slope == free { sharpness } else { 0.0 };
+        Point { value: positive(shortfall), minorant: -slope * shortfall, slope, curvature }
+    }
+
+    fn formula(self, z: &Tensor) -> Result<Tensor> {
+        positive_part(&(self.0 - z)?)
+    }
+
+    fn line(self, z: &Tensor, centres: &Tensor, mu: f64) -> Result<(Tensor, Tensor)> {
+        let excess = (z - self.0)?;
+        let slope = (centres + (excess.detach() / mu)?)?.clamp(-1.0, 0.0)?;
+        let line = (&slope * excess)?;
+        Ok((slope, line))
+    }
+}

@@ -1,0 +1,167 @@
+//! A curve of listed differences `s_winner − s_loser`, between a row's classes or between rows.
+
+use std::ops::Range;
+
+use candle_core::{Device, Result, Tensor, bail};
+
+use super::apply::{apply, indices};
+use super::row_loss::Smoothed;
+use super::{Block, Curve, Options, RowLoss, Terms};
+use crate::simd::vectorize;
+
+/// `s_i − s_j` for each of the `pairs` [pairs, 2] of items `(i, j)`, from `scores` [items].
+///
+/// Item ranking (RankSVM) is any per-output loss of these, with all signs +1:
+///
+/// ```
+/// # use candle_core::{Device::Cpu, Tensor};
+/// # use candle_linear::loss;
+/// let leads = loss::pair_differences(&Tensor::new(&[2f32, 1.5, 0.], &Cpu)?, &Tensor::new(&[[0u32, 1], [0, 2]], &Cpu)?)?;
+/// let loss = loss::binary_hinge(&leads, &leads.ones_like()?, &Default::default())?;
+/// assert_eq!(loss.to_scalar::<f32>()?, 0.25);
+/// # Ok::<(), candle_core::Error>(())
+/// ```
+pub fn pair_differences(scores: &Tensor, pairs: &Tensor) -> Result<Tensor> {
+    if pairs.dims2()?.1 != 2 {
+        bail!("pairs must have the shape [pairs, 2], not {:?}", pairs.dims());
+    }
+    let side = |column| pairs.narrow(1, column, 1)?.contiguous()?.flatten_all();
+    differences(scores, &side(0)?, &side(1)?)
+}
+
+fn differences(scores: &Tensor, winners: &Tensor, losers: &Tensor) -> Result<Tensor> {
+    let scores = scores.contiguous()?.flatten_all()?;
+    scores.index_select(winners, 0)? - scores.index_select(losers, 0)?
+}
+
+/// A pair belongs to its winner's row.
+pub(crate) struct Pairs<C> {
+    curve: C,
+    width: usize,
+    /// Places among all scores, and the pair's weight, in order of the winner's row.
+    pairs: Vec<(usize, usize, f32)>,
+    /// The first pair of each row, and the end of the last.
+    starts: Vec<usize>,
+    /// The rows at which no pair reaches across, and the end.
+    boundaries: Vec<usize>,
+}
+
+impl<C: Curve> Pairs<C> {
+    /// `pairs` are `(winner, loser, weight)`, as places among the scores [rows, width].
+    pub(crate) fn new(curve: C, (rows, width): (usize, usize), mut pairs: Vec<(usize, usize, f32)>) -> Self {
+        pairs.sort_by_key(|pair| pair.0 / width);
+        let (mut starts, mut reach) = (vec![0; rows + 1], vec![0; rows + 1]);
+        for &(winner, loser, _) in &pairs {
+            starts[winner / width + 1] += 1;
+            let low = winner.min(loser) / width;
+            reach[low] = reach[low].max(winner.max(loser) / width);
+        }
+        let mut boundaries = vec![0];
+        for row in 1..=rows {
+            starts[row] += starts[row - 1];
+            if reach[row - 1] < row {
+                boundaries.push(row);
+            }
+            reach[row] = reach[row].max(reach[row - 1]);
+        }
+        Self { curve, width, pairs, starts, boundaries }
+    }
+
+    pub(super) fn apply(curve: C, scores: &Tensor, pairs: &Tensor, options: &Options) -> Result<Tensor> {
+        let (rows, classes) = scores.dims2()?;
+        if pairs.dims2()?.1 != 3 {
+            bail!(
+                "pairs must have the shape [pairs, 3], listing (row, winner, loser), not {:?}",
+                pairs.dims()
+            );
+        }
+        let mut places = Vec::new();
+        for triple in indices(pairs)?.as_chunks::<3>().0 {
+            let [row, winner, loser] = triple.map(|index| index as usize);
+            if row >= rows || winner.max(loser) >= classes || winner == loser {
+                bail!("the pair {triple:?} must name one of {rows} rows and two of {classes} classes");
+            }
+            places.push((row * classes + winner, row * classes + loser, 1.0));
+        }
+        apply(Self::new(curve, (rows, classes), places), scores, None, options)
+    }
+
+    fn of(&self, rows: &Range<usize>) -> &[(usize, usize, f32)] {
+        &self.pairs[self.starts[rows.start]..self.starts[rows.end]]
+    }
+}
+
+/// Adds each pair's weighted term to its row.
+fn by_row(each: Tensor, rows: usize, targets: &[Tensor]) -> Result<Tensor> {
+    let weighted = (&each * targets[3].to_dtype(each.dtype())?)?;
+    Tensor::zeros(rows, each.dtype(), each.device())?.index_add(&targets[2], &weighted, 0)
+}
+
+impl<C: Curve> RowLoss for Pairs<C> {
+    fn width(&self) -> usize {
+        self.width
+    }
+
+    fn duals_before(&self, row: usize) -> usize {
+        usize::from(C::KINKED) * self.starts[row]
+    }
+
+    fn boundary(&self, row: usize) -> usize {
+        self.boundaries[self.boundaries.partition_point(|&boundary| boundary < row)]
+    }
+
+    fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor> {
+        if targets[0].elem_count() == 0 {
+            return scores.clamp(0.0, 1.0)?.sum(1)? * 0.0;
+        }
+        by_row(self.curve.formula(&differences(scores, &targets[0], &targets[1])?)?, scores.dim(0)?, targets)
+    }
+
+    fn smoothed(&self, scores: &Tensor, targets: &[Tensor], centres: &Tensor, mu: f64) -> Result<Smoothed> {
+        let z = differences(scores, &targets[0], &targets[1])?;
+        self.curve.smoothed(&z, centres, mu, |each| by_row(each, scores.dim(0)?, targets))
+    }
+
+    /// Winners, losers, rows and weights.
+    fn targets(&self, rows: Range<usize>, device: &Device) -> Result<Vec<Tensor>> {
+        let (pairs, first) = (self.of(&rows), rows.start * self.width);
+        let column = |place: &dyn Fn(&(usize, usize, f32)) -> usize| {
+            Tensor::from_iter(pairs.iter().map(|pair| place(pair) as u32), device)
+        };
+        Ok(vec![
+            column(&|pair| pair.0 - first)?,
+            column(&|pair| pair.1 - first)?,
+            column(&|pair| (pair.0 - first) / self.width)?,
+            Tensor::from_iter(pairs.iter().map(|pair| pair.2), device)?,
+        ])
+    }
+
+    fn kernel(&self, block: &Block, terms: &mut Terms) {
+        let (pairs, first) = (self.of(&block.rows), block.rows.start * self.width);
+        terms.points.z.clear();
+        terms
+            .points
+            .z
+            .extend(pairs.iter().map(|pair| block.scores[pair.0 - first] - block.scores[pair.1 - first]));
+        terms.slopes.fill(0.0);
+        terms.curvature.fill(0.0);
+        vectorize(
+            #[inline(always)]
+            || terms.trace(self.curve, block),
+        );
+        let points = &mut terms.points;
+        for (index, &(winner, loser, weight)) in pairs.iter().enumerate() {
+            for (place, sign) in [(winner - first, weight), (loser - first, -weight)] {
+                terms.slopes[place] += sign * points.slope[index];
+                terms.curvature[place] += weight * points.curvature[index];
+            }
+            for each in [&mut points.value, &mut points.minorant, &mut points.distance] {
+                each[index] *= weight;
+            }
+        }
+        let before = self.starts[block.rows.start];
+        for (row, ends) in self.starts[block.rows.start..=block.rows.end].windows(2).enumerate() {
+            terms.total::<C>(row, ends[0] - before..ends[1] - before);
+        }
+    }
+}

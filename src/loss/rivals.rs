@@ -1,0 +1,76 @@
+//! The sum rule: a curve of the label's lead over each other class, `Σ_{c≠y} curve(s_y − s_c)`.
+
+use std::ops::Range;
+
+use candle_core::{Device, Result, Tensor};
+
+use super::apply::{Labels, apply, is_label};
+use super::row_loss::Smoothed;
+use super::{Block, Curve, Options, RowLoss, Terms};
+use crate::simd::{math, vectorize};
+
+/// The label's lead over itself: so large that it costs nothing.
+const UNBEATABLE: f32 = 1e30;
+
+pub(crate) struct Rivals<C> {
+    pub(crate) curve: C,
+    pub(crate) labels: Labels,
+}
+
+impl<C: Curve> Rivals<C> {
+    pub(super) fn apply(curve: C, scores: &Tensor, labels: &Tensor, options: &Options) -> Result<Tensor> {
+        apply(Self { curve, labels: Labels::from_tensor(scores, labels)? }, scores, None, options)
+    }
+}
+
+fn leads(scores: &Tensor, labels: &Tensor) -> Result<Tensor> {
+    let leads = scores.gather(labels, 1)?.broadcast_sub(scores)?;
+    is_label(scores, labels)?.where_cond(&(leads.zeros_like()? + f64::from(UNBEATABLE))?, &leads)
+}
+
+impl<C: Curve> RowLoss for Rivals<C> {
+    fn width(&self) -> usize {
+        self.labels.classes
+    }
+
+    fn duals_before(&self, row: usize) -> usize {
+        usize::from(C::KINKED) * row * self.width()
+    }
+
+    fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor> {
+        self.curve.formula(&leads(scores, &targets[0])?)?.sum(1)
+    }
+
+    fn smoothed(&self, scores: &Tensor, targets: &[Tensor], centres: &Tensor, mu: f64) -> Result<Smoothed> {
+        self.curve.smoothed(&leads(scores, &targets[0])?, centres, mu, |each| each.sum(1))
+    }
+
+    fn targets(&self, rows: Range<usize>, device: &Device) -> Result<Vec<Tensor>> {
+        self.labels.tensors(rows, device)
+    }
+
+    fn kernel(&self, block: &Block, terms: &mut Terms) {
+        let (classes, labels) = (self.width(), &self.labels.labels[block.rows.clone()]);
+        terms.points.z.resize(block.scores.len(), 0.0);
+        vectorize(
+            #[inline(always)]
+            || {
+                let rows = block.scores.chunks_exact(classes).zip(terms.points.z.chunks_exact_mut(classes));
+                for ((scores, leads), &label) in rows.zip(labels) {
+                    let own = scores[label as usize];
+                    math::map(scores, leads, |score| own - score);
+                    leads[label as usize] = UNBEATABLE;
+                }
+                terms.trace(self.curve, block);
+                math::map(&terms.points.slope, &mut terms.slopes, |slope| -slope);
+                terms.curvature.copy_from_slice(&terms.points.curvature);
+                for (row, &label) in labels.iter().enumerate() {
+                    let (all, own) = (row * classes..(row + 1) * classes, row * classes + label as usize);
+                    terms.slopes[own] = math::sum(&terms.points.slope[all.clone()]);
+                    terms.curvature[own] = math::sum(&terms.points.curvature[all.clone()]);
+                    terms.total::<C>(row, all);
+                }
+            },
+        );
+    }
+}
