@@ -1,0 +1,86 @@
+//! Where the loss bends: which rows and outputs make up the Hessian at the last point.
+
+use rand::Rng;
+use rayon::prelude::*;
+
+use super::source::Source;
+use crate::Result;
+use crate::backend::Segment;
+use crate::loss::{Block, Terms};
+use crate::matrix::split_evenly;
+use crate::random::Random;
+use crate::simd::math;
+
+/// Visits each of this process's rows, on all cores, with its weighted curvature in its segment's
+/// outputs. Each thread gathers into its own `T`; they are returned in row order.
+pub(super) fn visit<T: Default + Send>(
+    source: &Source,
+    visit: impl Fn(&mut T, &Segment, usize, &[f32]) + Sync,
+) -> Result<Vec<T>> {
+    let [scores, centres] = source.backend.state()?;
+    let (problem, loss) = (&*source.problem, &*source.problem.loss);
+    let (sharpness, width) = (source.mu.recip() as f32, loss.width());
+    let rows_of = |segment: &Segment| segment.rows.clone();
+    let tasks =
+        |segment| split_evenly(rows_of(segment), 100 * width).into_iter().map(move |rows| (segment, rows));
+    let tasks: Vec<_> = problem.segments.iter().flat_map(tasks).collect();
+    let gathered = tasks.into_par_iter().map(|(segment, rows)| {
+        let (mut gathered, mut terms) = (T::default(), Terms::default());
+        for rows in loss.blocks(loss.boundary(rows.start)..loss.boundary(rows.end), 2048usize.div_ceil(width))
+        {
+            let (scores, centres) = (&scores[loss.scores_of(&rows)], &centres[loss.duals_of(&rows)]);
+            terms.fill(loss, &Block { rows: rows.clone(), scores, centres, sharpness });
+            for (row, curvature) in rows.zip(terms.curvature.chunks_exact_mut(width)) {
+                if let Some(weights) = &problem.weights {
+                    curvature.iter_mut().for_each(|curvature| *curvature *= weights[row]);
+                }
+                visit(&mut gathered, segment, row, curvature);
+            }
+        }
+        gathered
+    });
+    Ok(gathered.collect())
+}
+
+/// Each of this process's rows' total curvature, and each output's mean over all processes.
+pub(super) fn totals(source: &Source) -> Result<(Vec<f32>, Vec<f64>)> {
+    let outputs = source.problem.outputs;
+    let parts = visit(source, |(by_row, by_output): &mut (Vec<f32>, Vec<f64>), segment, _, curvature| {
+        by_row.push(math::sum(curvature));
+        by_output.resize(outputs, 0.0);
+        segment
+            .outputs
+            .iter()
+            .zip(curvature)
+            .for_each(|(&output, &value)| by_output[output] += f64::from(value));
+    })?;
+    let (mut by_row, mut by_output) = (Vec::new(), vec![0.0; outputs]);
+    for (rows, sums) in parts {
+        by_row.extend(rows);
+        by_output.iter_mut().zip(sums).for_each(|(mean, sum)| *mean += sum / source.normaliser);
+    }
+    source.cluster.sum(&mut by_output);
+    Ok((by_row, by_output))
+}
+
+/// About `count` places, drawn in proportion to their `sizes` without repeats, each with the inverse
+/// of its chance. Sums over them estimate sums over all places without bias.
+pub(super) fn draw(sizes: &[f32], count: usize, random: &mut Random) -> Vec<(usize, f32)> {
+    // Chances stop at one, so the rate is raised a few times to use up what the largest leave over.
+    let mut rate = count as f32 / math::sum_f64(sizes).max(1e-30) as f32;
+    for _ in 0..3 {
+        let chances: Vec<f32> = sizes.iter().map(|size| (size * rate).min(1.0)).collect();
+        rate = (rate * count as f32 / math::sum_f64(&chances).max(1.0) as f32).min(1e30);
+    }
+    let mut due: f32 = random.random();
+    let mut drawn = Vec::with_capacity(count);
+    for (place, size) in sizes.iter().enumerate() {
+        let chance = (size * rate).min(1.0);
+        due += chance;
+        if due >= 1.0 {
+            due -= 1.0;
+            drawn.push((place, chance.recip()));
+        }
+    }
+    drawn
+}

@@ -1,0 +1,87 @@
+//! The directions in which the rows vary most, from one round of subspace iteration on a sample
+//! (Halko, Martinsson and Tropp, 2011).
+
+use faer::linalg::matmul::triangular::{BlockStructure, matmul};
+use faer::{Accum, Mat, MatRef, Par};
+
+use super::source::Source;
+use crate::Result;
+use crate::random::{Random, sample};
+
+pub(super) struct Subspace {
+    /// Orthonormal, [columns, rank].
+    pub(super) basis: Mat<f32>,
+    /// The lower triangle of the rows' second moments in that basis.
+    pub(super) moments: Mat<f32>,
+    /// About the largest variance that is left outside.
+    pub(super) tail: f64,
+}
+
+/// The lower triangle of `Zᵀ Z` for `Z` [rows, width], given row by row.
+pub(super) fn gram(rows: &[f32], width: usize) -> Mat<f32> {
+    let mut gram = Mat::zeros(width, width);
+    if !rows.is_empty() {
+        let (z, full) =
+            (MatRef::from_row_major_slice(rows, rows.len() / width, width), BlockStructure::Rectangular);
+        matmul(
+            &mut gram,
+            BlockStructure::TriangularLower,
+            Accum::Replace,
+            z.transpose(),
+            full,
+            z,
+            full,
+            1.0,
+            Par::Seq,
+        );
+    }
+    gram
+}
+
+impl Subspace {
+    pub(super) fn empty(columns: usize) -> Self {
+        Self { basis: Mat::zeros(columns, 0), moments: Mat::zeros(0, 0), tail: f64::INFINITY }
+    }
+
+    pub(super) fn rank(&self) -> usize {
+        self.basis.ncols()
+    }
+
+    /// The rows to sample for a given rank.
+    pub(super) fn sample_size(rank: usize) -> usize {
+        (crate::knob("SAMPLE", 12.0) as usize * rank).max(1024)
+    }
+
+    pub(super) fn new(source: &Source, rank: usize, random: &mut Random) -> Result<Self> {
+        let (columns, own) = (source.columns(), source.problem.features.rows());
+        let mut draw = |count| sample(random, own, source.share(count));
+        let mut basis = Mat::identity(columns, rank);
+        if rank < columns {
+            // Rows of the data lean toward the top directions already, so they are the start.
+            let (rows, first) = (draw(rank), source.cluster.rank() * rank / source.cluster.size());
+            let mut picks = vec![0.0; rows.len() * rank];
+            (0..rows.len()).for_each(|row| picks[row * rank + (first + row) % rank] = 1.0);
+            basis = orthonormal(source.combine(&rows, &picks, rank)?);
+            let rows = draw(Self::sample_size(rank));
+            basis = orthonormal(source.combine(&rows, &source.project(&rows, basis.as_ref())?, rank)?);
+        }
+        let rows = draw(Self::sample_size(rank));
+        let mut moments = [gram(&source.project(&rows, basis.as_ref())?, rank)];
+        source.sum_lower(&mut moments);
+        let [moments] = moments;
+        let moments = moments * faer::Scale(source.cluster.total(rows.len() as f64).recip() as f32);
+        let last = rank - rank.div_ceil(8)..rank;
+        let tail =
+            last.clone().map(|index| f64::from(moments[(index, index)])).sum::<f64>() / last.len() as f64;
+        Ok(Self { basis, moments, tail })
+    }
+}
+
+fn orthonormal(mut vectors: Mat<f32>) -> Mat<f32> {
+    let largest = vectors.norm_max();
+    if !largest.is_normal() {
+        return Mat::identity(vectors.nrows(), vectors.ncols());
+    }
+    vectors *= faer::Scale(largest.recip());
+    vectors.qr().compute_thin_Q()
+}
