@@ -27,3 +27,19 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     };
     write().map_err(Error::io(path))
 }
+
+/// Says whether [`replace`] could write to `path`.
+pub(crate) fn check_writable(path: &Path) -> Result<()> {
+    let refusal =
+        |cause: &str| Error::io(path)(std::io::Error::other(format!("{cause}; choose another place")));
+    if path.metadata().is_ok_and(|old| old.permissions().readonly()) {
+        return Err(refusal("the file is read-only"));
+    }
+    if path.file_name().is_none() || path.as_os_str().to_string_lossy().ends_with(std::path::is_separator) {
+        return Err(refusal("this names a folder, not a file"));
+    }
+    match scratch_beside(&path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
+        Err(Error::Io { cause, .. }) => Err(refusal(&format!("cannot write there ({cause})"))),
+        other => other.map(drop),
+    }
+}

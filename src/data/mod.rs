@@ -34,6 +34,7 @@ pub struct Inputs {
     /// The kind of targets.
     pub task: Task,
     /// The classes, labels or regression outputs.
+    #[serde(rename = "classes")]
     pub names: Vec<String>,
     /// The number of features.
     pub features: usize,

@@ -184,7 +184,7 @@ impl Targets {
         self
     }
 
-    fn for_each_class(&mut self, mut visit: impl FnMut(&mut u32)) {
+    pub(crate) fn for_each_class(&mut self, mut visit: impl FnMut(&mut u32)) {
         match self {
             Self::Classes { labels, .. } => labels.iter_mut().for_each(visit),
             Self::LabelSets { sets, .. } => sets.iter_mut().flatten().for_each(visit),

@@ -1,5 +1,10 @@
 //! The processes that share one training job, each holding some of the rows.
 
+#[cfg(feature = "mpi")]
+mod mpi;
+
+#[cfg(feature = "mpi")]
+pub use self::mpi::Mpi;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

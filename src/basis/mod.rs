@@ -1,0 +1,67 @@
+//! Fixed features that are computed before the linear layer, and stored with it.
+
+mod rbf;
+mod scaling;
+
+pub(crate) use rbf::Rbf;
+pub(crate) use scaling::Scaling;
+
+use crate::tensor_file::{Reader, Writer};
+use crate::{BasisKind, Inputs, Matrix, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Basis {
+    Rbf(Rbf),
+}
+
+impl Basis {
+    pub(crate) fn kind(&self) -> BasisKind {
+        match self {
+            Self::Rbf(_) => BasisKind::Rbf,
+        }
+    }
+
+    pub(crate) fn gamma(&self) -> Option<f64> {
+        match self {
+            Self::Rbf(rbf) => Some(rbf.gamma),
+        }
+    }
+
+    /// The number of features that it makes.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Rbf(rbf) => rbf.size(),
+        }
+    }
+
+    /// The features that a model's `weight` applies to.
+    pub(crate) fn features(&self, rows: &Matrix) -> Result<Matrix> {
+        match self {
+            Self::Rbf(rbf) => rbf.features(rows, None),
+        }
+    }
+
+    /// What it computes, for people.
+    pub(crate) fn describe(&self) -> String {
+        match self {
+            Self::Rbf(rbf) => format!(
+                "an RBF basis of {} landmarks with gamma {:.4}: exp(-gamma |(x - scaling.offset) * scaling.scale - rbf.landmarks|^2)",
+                rbf.size(),
+                rbf.gamma
+            ),
+        }
+    }
+
+    pub(crate) fn write(&self, file: &mut Writer) {
+        match self {
+            Self::Rbf(rbf) => rbf.write(file),
+        }
+    }
+
+    pub(crate) fn read(kind: BasisKind, file: &Reader, inputs: &Inputs) -> Result<Option<Self>> {
+        Ok(match kind {
+            BasisKind::None => None,
+            BasisKind::Rbf => Some(Self::Rbf(Rbf::read(file, inputs.features)?)),
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! Nyström features for the kernel `k(x, z) = exp(−γ‖x − z‖²)` (Williams and Seeger, 2001).
+//!
+//! With landmarks `z` whose kernel matrix is `L Lᵀ`, training sees `L⁻¹ k(z, x)`. The products of such
+//! features equal the kernel whenever one of the two rows is a landmark. `L⁻¹` is then folded into the
+//! weights, so a saved model needs only the landmarks.
+
+use faer::linalg::matmul::triangular::{BlockStructure, matmul};
+use faer::linalg::triangular_inverse::invert_lower_triangular;
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+use rayon::prelude::*;
+
+use super::Scaling;
+use crate::cluster::Cluster;
+use crate::error::refuse;
+use crate::matrix::Multiplier;
+use crate::random::{sample, seeded};
+use crate::simd::{Precision, math, vectorize};
+use crate::tensor_file::{Reader, Writer};
+use crate::{Dataset, Matrix, Result, memory};
+
+const DEFAULT_SIZE: usize = 1000;
+const LARGEST_SIZE: usize = 16_384;
+/// Rows whose features are made at a time.
+const BLOCK: usize = 256;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rbf {
+    scaling: Scaling,
+    /// [size, columns], already scaled.
+    landmarks: Vec<f32>,
+    size: usize,
+    pub(crate) gamma: f64,
+}
+
+impl Rbf {
+    /// Without `gamma`, it is one over the total variance.
+    pub(crate) fn fit(
+        data: &Dataset,
+        size: Option<usize>,
+        gamma: Option<f64>,
+        standardise: bool,
+        seed: u64,
+        cluster: &dyn Cluster,
+    ) -> Result<Self> {
+        let (columns, counts) = (data.features.columns(), cluster.gather(data.rows()));
+        let (before, total) = (counts[..cluster.rank()].iter().sum::<usize>(), counts.iter().sum());
+        let size = size.unwrap_or(DEFAULT_SIZE).min(total);
+        if size > LARGEST_SIZE {
+            refuse!(Options, "an RBF basis holds at most {LARGEST_SIZE} rows; lower --basis-size");
+        }
+        let bytes = 4.0 * size as f64 * (1.3 * data.rows() as f64 + 3.0 * columns as f64 + 7.0 * size as f64);
+        memory::require(bytes, &format!("an RBF basis of {size} rows"), "lower --basis-size")?;
+        let (scaling, variance) = Scaling::fit(data, standardise, cluster);
+        let chosen = sample(&mut seeded(seed), total, size).into_iter();
+        let own: Vec<usize> =
+            chosen.filter_map(|row| row.checked_sub(before).filter(|&row| row < data.rows())).collect();
+        let landmarks = cluster.gather(scaling.apply(&data.features.select(&own))).concat();
+        Ok(Self {
+            scaling,
+            landmarks,
+            size,
+            gamma: gamma.unwrap_or(if variance > 0.0 { variance.recip() } else { 1.0 }),
+        })
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    /// `L⁻¹`, lower triangular.
+    pub(crate) fn whitening(&self) -> Result<Mat<f64>> {
+        let columns = self.landmarks.len() / self.size;
+        let landmarks =
+            Mat::from_fn(self.size, columns, |row, column| f64::from(self.landmarks[row * columns + column]));
+        let products = &landmarks * landmarks.transpose();
+        let kernel = Mat::from_fn(self.size, self.size, |i, j| {
+            let distance = (products[(i, i)] + products[(j, j)] - 2.0 * products[(i, j)]).max(0.0);
+            // The small ridge stops close landmarks from magnifying the rounding of `f32` kernel values.
+            (-self.gamma * distance).exp() + if i == j { 1e-6 } else { 0.0 }
+        });
+        let Ok(factors) = kernel.llt(Side::Lower) else {
+            refuse!(Options, "the RBF kernel is degenerate; lower --gamma")
+        };
+        let mut inverse = Mat::zeros(self.size, self.size);
+        invert_lower_triangular(inverse.as_mut(), factors.L(), Par::rayon(0));
+        Ok(inverse)
+    }
+
+    /// Each row's kernel value with each landmark, then whitened if that is asked for.
+    pub(crate) fn features(&self, rows: &Matrix, whitening: Option<&Mat<f64>>) -> Result<Matrix> {
+        let (columns, size) = (rows.columns(), self.size);
+        let lengths = |rows: &[f32]| {
+            rows.chunks_exact(columns).map(|row| row.iter().map(|x| x * x).sum()).collect::<Vec<f32>>()
+        };
+        let (landmarks, gamma) = (lengths(&self.landmarks), self.gamma as f32);
+        let products = Multiplier::new(
+            &Matrix::from_vec(vec![0f32; columns], columns)?,
+            &mut self.landmarks.clone(),
+            Precision::Full,
+        );
+        let whitening = whitening.map(|wide| Mat::from_fn(size, size, |i, j| wide[(i, j)] as f32));
+        let mut features = vec![0f32; rows.rows() * size];
+        features.par_chunks_mut(BLOCK * size).enumerate().try_for_each(|(block, features)| {
+            let count = features.len() / size;
+            let scaled = self.scaling.apply(&rows.select(&(block * BLOCK..).take(count).collect::<Vec<_>>()));
+            let own = lengths(&scaled);
+            products.add_scores(&Matrix::from_vec(scaled, columns)?, 0..count, features);
+            vectorize(
+                #[inline(always)]
+                || {
+                    for (row, own) in features.chunks_exact_mut(size).zip(own) {
+                        for (value, landmark) in row.iter_mut().zip(&landmarks) {
+                            let exponent = -gamma * math::larger(0.0, own + landmark - 2.0 * *value);
+                            // Products of smaller values would be subnormal, and slow.
+                            *value = if exponent < -25.0 { 0.0 } else { math::exp(exponent) };
+                        }
+                    }
+                },
+            );
+            if let Some(whitening) = &whitening {
+                let (kernel, full) = (features.to_vec(), BlockStructure::Rectangular);
+                let to = MatMut::from_column_major_slice_mut(features, size, count);
+                let from = MatRef::from_column_major_slice(&kernel, size, count);
+                matmul(
+                    to,
+                    full,
+                    Accum::Replace,
+                    whitening,
+                    BlockStructure::TriangularLower,
+                    from,
+                    full,
+                    1.0,
+                    Par::Seq,
+                );
+            }
+            Result::<()>::Ok(())
+        })?;
+        Matrix::from_vec(features, size)
+    }
+
+    pub(crate) fn write(&self, file: &mut Writer) {
+        self.scaling.write(file);
+        file.put("rbf.landmarks", &[self.size, self.landmarks.len() / self.size], &self.landmarks);
+        file.put("rbf.gamma", &[1], &[self.gamma]);
+    }
+
+    pub(crate) fn read(file: &Reader, columns: usize) -> Result<Self> {
+        let (size, gamma) = (file.length("rbf.landmarks")?, file.get::<f64>("rbf.gamma", &[1])?[0]);
+        if gamma <= 0.0 {
+            refuse!(Model, "the RBF basis has a gamma of {gamma}; the file is damaged");
+        }
+        Ok(Self {
+            scaling: Scaling::read(file, columns)?,
+            landmarks: file.get("rbf.landmarks", &[size, columns])?,
+            size,
+            gamma,
+        })
+    }
+}

@@ -1,0 +1,217 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use candle_linear::io::ReadOptions;
+use candle_linear::neighbors::Metric;
+use candle_linear::{Backend, BasisKind, Loss, ModelKind, Multiclass, Scale, Task};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+const DATA: &str = "`digits`, `cifar10`, a table, an array or LIBSVM file, or a folder; several files are shards of one data set";
+
+/// Train linear models to a certified optimum, and save them as safetensors.
+#[derive(Parser)]
+#[command(version, max_term_width = 110, after_help = "Try it: candle-linear train digits")]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the result as one JSON value
+    #[arg(long, global = true, help_heading = "General")]
+    pub json: bool,
+    /// Threads to use [default: all cores]
+    #[arg(long, global = true, help_heading = "General", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Train a model and save it
+    Train(Box<Train>),
+    /// Write a model's predictions as CSV
+    Predict(Predict),
+    /// Measure a model on labelled rows
+    Eval(Eval),
+    /// Describe a model
+    Inspect(Inspect),
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Train {
+    #[arg(required = true, help = DATA)]
+    pub data: Vec<PathBuf>,
+    /// Rows to test on [default: the data's own test split]
+    #[arg(long, value_name = "DATA")]
+    pub test: Vec<PathBuf>,
+    /// Labels for test features in a .npy file
+    #[arg(long, value_name = "FILE", requires = "test")]
+    pub test_labels: Option<PathBuf>,
+    /// Where to save the model [default: model.safetensors, or the next free name]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+
+    /// What to learn
+    #[arg(long, default_value = "classify", help_heading = "Method")]
+    pub task: Task,
+    /// The kind of model
+    #[arg(long, default_value = "linear", help_heading = "Method")]
+    pub model: ModelKind,
+    /// What a mistake costs [default: follows the task]
+    #[arg(long, help_heading = "Method")]
+    pub loss: Option<Loss>,
+    /// How classes become outputs [default: joint; one-vs-all for logistic and squared]
+    #[arg(long, help_heading = "Method")]
+    pub multiclass: Option<Multiclass>,
+    /// The penalty: `auto`, one value, or a comma list to choose from
+    #[arg(long, default_value = "auto", value_parser = penalties, help_heading = "Method")]
+    pub l2: Penalties,
+    /// Validate on this many folds [default: 5, or one hold-out from 10,000 rows on]
+    #[arg(long, value_name = "K", help_heading = "Method")]
+    pub folds: Option<usize>,
+    /// Column scaling [default: standard; none for pictures and sparse features]
+    #[arg(long, help_heading = "Method")]
+    pub scale: Option<Scale>,
+    /// Fit no bias
+    #[arg(long, help_heading = "Method")]
+    pub no_bias: bool,
+    /// Weight the classes
+    #[arg(long, help_heading = "Method")]
+    pub class_weight: Option<ClassWeight>,
+    /// Features to compute first [default: none; rbf for outliers]
+    #[arg(long, help_heading = "Method")]
+    pub basis: Option<BasisKind>,
+    /// RBF landmarks [default: 1000]
+    #[arg(long, value_name = "N", help_heading = "Method")]
+    pub basis_size: Option<usize>,
+    /// The RBF kernel's gamma, or a comma list [default: 1 / total variance]
+    #[arg(long, value_delimiter = ',', help_heading = "Method")]
+    pub gamma: Vec<f64>,
+    /// The tube of epsilon-insensitive regression [default: a tenth of the target's spread]
+    #[arg(long, help_heading = "Method")]
+    pub epsilon: Option<f64>,
+    /// The share of rows to flag as outliers [default: 0.05]
+    #[arg(long, help_heading = "Method")]
+    pub nu: Option<f64>,
+    /// Neighbours that vote, or a comma list [default: chosen from 1 to 31]
+    #[arg(long, alias = "neighbours", value_name = "K", value_delimiter = ',', help_heading = "Method")]
+    pub neighbors: Vec<usize>,
+    /// The neighbours' distance, or a comma list [default: l2]
+    #[arg(long, value_delimiter = ',', help_heading = "Method")]
+    pub metric: Vec<Metric>,
+    /// The most conditions in a risk score [default: 5]
+    #[arg(long, value_name = "N", help_heading = "Method")]
+    pub max_terms: Option<usize>,
+
+    /// Stop when the duality gap shows this relative distance to the optimum
+    #[arg(long, default_value = "1e-4", help_heading = "Solver")]
+    pub tol: f64,
+    /// Give up after this many passes over the rows
+    #[arg(long, value_name = "N", default_value = "3000", help_heading = "Solver")]
+    pub max_passes: usize,
+    /// Seeds folds, codes, bases and samples
+    #[arg(long, default_value = "0", help_heading = "Solver")]
+    pub seed: u64,
+    /// cpu, cuda or cuda:N
+    #[arg(long, default_value = "cpu", help_heading = "Solver")]
+    pub device: String,
+    /// What computes each pass [default: simd on the CPU, else tensor]
+    #[arg(long, help_heading = "Solver")]
+    pub backend: Option<Backend>,
+
+    #[command(flatten)]
+    pub columns: Columns,
+}
+
+/// Empty for `auto`.
+#[derive(Clone)]
+pub struct Penalties(pub Vec<f64>);
+
+fn penalties(text: &str) -> Result<Penalties, String> {
+    if text.eq_ignore_ascii_case("auto") {
+        return Ok(Penalties(Vec::new()));
+    }
+    let values: Result<_, _> = text.split(',').map(|value| value.trim().parse()).collect();
+    values
+        .map(Penalties)
+        .map_err(|_| "expected `auto`, a number such as 1e-3, or a list such as 1e-2,1e-3".to_owned())
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ClassWeight {
+    /// Every class counts the same, however many rows it has
+    Balanced,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Columns and labels")]
+pub struct Columns {
+    /// The target column, or a comma list [default: label, target or class]
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    label: Vec<String>,
+    /// A column of row weights
+    #[arg(long, value_name = "COLUMN")]
+    weight: Option<String>,
+    /// A column of ranking groups
+    #[arg(long, value_name = "COLUMN")]
+    group: Option<String>,
+    /// A column of row identifiers
+    #[arg(long, value_name = "COLUMN")]
+    id: Option<String>,
+    /// Columns to leave out, as a comma list
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// Columns whose values are categories, even if they look like numbers
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    categorical: Vec<String>,
+    /// Labels for features in a .npy file
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
+    /// For ranking: a table of winner,loser, as row numbers from 0 or values of --id
+    #[arg(long, value_name = "FILE")]
+    pairs: Option<PathBuf>,
+}
+
+impl Columns {
+    pub fn read_options(self, task: Task) -> ReadOptions {
+        let Self { label, weight, group, id, ignore, categorical, labels, pairs } = self;
+        ReadOptions { task, label, weight, group, id, ignore, categorical, labels, pairs, share: None }
+    }
+}
+
+/// A model and the rows to apply it to.
+#[derive(Args)]
+pub struct Application {
+    /// A file that `train` saved
+    pub model: PathBuf,
+    #[arg(required = true, help = DATA)]
+    pub data: Vec<PathBuf>,
+    /// cpu, cuda or cuda:N
+    #[arg(long, default_value = "cpu")]
+    pub device: String,
+    #[command(flatten)]
+    pub columns: Columns,
+}
+
+#[derive(Args)]
+pub struct Predict {
+    /// Add each class's probability
+    #[arg(long, conflicts_with = "scores")]
+    pub probabilities: bool,
+    /// Add each output's raw score
+    #[arg(long)]
+    pub scores: bool,
+    #[command(flatten)]
+    pub application: Application,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    #[command(flatten)]
+    pub application: Application,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// A file that `train` saved
+    pub model: PathBuf,
+}

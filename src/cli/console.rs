@@ -1,0 +1,64 @@
+//! Results on stdout; progress, notes and warnings on stderr.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use candle_linear::Event;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+pub struct Console {
+    /// Of several ranks, only the first speaks.
+    speaks: bool,
+    pub json: bool,
+    /// It is drawn only on a terminal.
+    bar: ProgressBar,
+}
+
+impl Console {
+    pub fn new(speaks: bool, json: bool) -> Self {
+        let target = if speaks { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        Self { speaks, json, bar: ProgressBar::with_draw_target(None, target) }
+    }
+
+    pub fn observe(&self, event: Event) {
+        let style =
+            |template| self.bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
+        match event {
+            Event::Note(text) => self.say("note", text),
+            Event::Warning(text) => self.say("warning", text),
+            _ if self.bar.is_hidden() => {}
+            Event::Step { job, done, total } => {
+                style("{msg} {wide_bar} {percent:>3}% {elapsed}");
+                self.bar.update(|state| {
+                    state.set_len(total);
+                    state.set_pos(done);
+                });
+                self.bar.set_message(job.to_owned());
+            }
+            Event::Pass { l2, pass, objective, gap } => {
+                style("{wide_msg} {elapsed}");
+                self.bar
+                    .set_message(format!("l2 {l2:e}  pass {pass}  objective {objective:.6}  gap {gap:.1e}"));
+            }
+            _ => {}
+        }
+    }
+
+    fn say(&self, kind: &str, text: &str) {
+        if self.speaks {
+            // A closed stderr must not stop the work.
+            let _ = self.bar.suspend(|| writeln!(std::io::stderr(), "{kind}: {text}"));
+        }
+    }
+
+    pub fn clear(&self) {
+        self.bar.finish_and_clear();
+    }
+
+    /// Prints a result as text or as JSON, whichever was asked for.
+    pub fn result(&self, text: impl Display, json: &serde_json::Value) -> std::io::Result<()> {
+        self.clear();
+        let text = if self.json { format!("{json:#}") } else { text.to_string() };
+        writeln!(std::io::stdout(), "{}", text.trim_end())
+    }
+}

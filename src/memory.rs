@@ -1,0 +1,24 @@
+//! Refusing a job that cannot fit in memory before it starts.
+
+use crate::Result;
+use crate::error::refuse;
+
+/// Refuses to make `what` if it needs more `bytes` than are free, on systems that say how many are.
+pub(crate) fn require(bytes: f64, what: &str, way_out: &str) -> Result<()> {
+    if bytes < 1e9 {
+        return Ok(());
+    }
+    let report = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    let line = report.lines().find_map(|line| line.strip_prefix("MemAvailable:"));
+    let kilobytes = line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok());
+    let free = kilobytes.map_or(1e12, |kilobytes| kilobytes * 1024.0);
+    if bytes > free {
+        refuse!(
+            Options,
+            "{what} would need {:.1} GB of memory, and {:.1} GB is free; {way_out}",
+            bytes / 1e9,
+            free / 1e9
+        );
+    }
+    Ok(())
+}

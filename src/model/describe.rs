@@ -1,0 +1,124 @@
+//! A model in words.
+
+use std::fmt;
+
+use super::{Linear, Model, Predictor};
+use crate::method::spelling;
+use crate::text_table::text_table;
+use crate::{Inputs, Multiclass, Schema, Task};
+
+/// The most names or features to list.
+const LISTED: usize = 20;
+
+fn line(f: &mut fmt::Formatter, key: &str, value: impl fmt::Display) -> fmt::Result {
+    writeln!(f, "{key:<12}{}", value.to_string().replace(char::is_control, " "))
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Inputs { task, names, features, schema } = &self.inputs;
+        line(f, "task", spelling(task))?;
+        if !names.is_empty() {
+            let more =
+                if names.len() > LISTED { format!(", ... ({} in all)", names.len()) } else { String::new() };
+            let key = if *task == Task::Regress { "targets" } else { "classes" };
+            line(f, key, names[..names.len().min(LISTED)].join(", ") + &more)?;
+        }
+        let origin = match schema {
+            Schema::Array => String::new(),
+            Schema::Image(shape) => {
+                format!(" (pixel / 255 of {} × {} × {})", shape.channels, shape.height, shape.width)
+            }
+            Schema::Table(table) => format!(" (from {} table columns)", table.columns.len()),
+            Schema::Sparse { first_index } => format!(" (sparse, from index {first_index})"),
+        };
+        line(f, "features", format!("{features}{origin}"))?;
+        match &self.predictor {
+            Predictor::Linear(linear) => self.describe_linear(linear, f),
+            Predictor::RiskScore(score) => {
+                line(f, "model", "risk-score: `weight` applies to the 0/1 answers to these conditions")?;
+                write!(f, "\n{}", score.card(&self.inputs))
+            }
+            Predictor::Knn(voters) => {
+                let (settings, scaled) =
+                    (voters.settings, if voters.scaling.is_some() { ", standardised" } else { "" });
+                let vote = format!("knn: the {} nearest of {} rows", settings.neighbors, voters.rows.rows());
+                line(f, "model", format!("{vote}, by {}{scaled}", spelling(settings.metric)))
+            }
+        }
+    }
+}
+
+impl Model {
+    /// What each output's score stands for: a class, a target, `b vs a`, and so on.
+    pub fn output_names(&self) -> Vec<String> {
+        let names = &self.inputs.names;
+        let linear = match &self.predictor {
+            Predictor::Linear(linear) => linear,
+            Predictor::Knn(_) => return names.clone(),
+            Predictor::RiskScore(_) => return vec!["log-odds".to_owned()],
+        };
+        let pairs = (0..names.len())
+            .flat_map(|a| (a + 1..names.len()).map(move |b| format!("{} vs {}", names[b], names[a])));
+        match linear.settings.coding.as_ref().map(|coding| coding.multiclass) {
+            Some(Multiclass::Ecoc) => (0..linear.bias.len()).map(|output| format!("code {output}")).collect(),
+            Some(Multiclass::AllPairs) => pairs.collect(),
+            Some(Multiclass::OneVsAll) if names.len() == 2 => pairs.collect(),
+            None if matches!(self.inputs.task, Task::Rank | Task::Outliers) => vec!["score".to_owned()],
+            _ => names.clone(),
+        }
+    }
+
+    fn describe_linear(&self, linear: &Linear, f: &mut fmt::Formatter) -> fmt::Result {
+        let (settings, outputs) = (&linear.settings, linear.bias.len());
+        let (coding, columns) = (settings.coding.as_ref(), linear.weight.len() / outputs);
+        line(f, "model", format!("linear: weight [{outputs}, {columns}], bias [{outputs}]"))?;
+        line(
+            f,
+            "loss",
+            spelling(settings.loss)
+                + &coding.map_or(String::new(), |coding| format!(", {}", spelling(coding.multiclass))),
+        )?;
+        let numbers = [
+            ("l2", Some(settings.l2)),
+            ("epsilon", settings.epsilon),
+            ("nu", settings.nu),
+            ("calibration", settings.calibration),
+        ];
+        for (key, value) in numbers {
+            value.map_or(Ok(()), |value| line(f, key, value as f32))?;
+        }
+        if let Some(basis) = &linear.basis {
+            line(f, "first step", basis.describe())?;
+        }
+        if linear.offset.is_some() {
+            line(f, "first step", "subtract the f64 tensor `offset`, for columns too far from zero for f32")?;
+        }
+        if linear.basis.is_some() || linear.offset.is_some() {
+            return Ok(());
+        }
+        line(
+            f,
+            "loading",
+            format!("candle_nn::linear({columns}, {outputs}, vb) gives these scores on the features"),
+        )?;
+        if matches!(self.inputs.schema, Schema::Table(_)) && outputs <= 10 && columns <= 2 * LISTED {
+            let mut rows = vec![[vec!["weight".to_owned()], self.output_names()].concat()];
+            let mut row = |name: String, value: &dyn Fn(usize) -> f32| {
+                rows.push(
+                    std::iter::once(name)
+                        .chain((0..outputs).map(|output| format!("{:.4e}", value(output))))
+                        .collect(),
+                );
+            };
+            (0..columns).for_each(|column| {
+                row(self.inputs.schema.feature_name(column), &|output| {
+                    linear.weight[output * columns + column]
+                })
+            });
+            row("(bias)".to_owned(), &|output| linear.bias[output]);
+            write!(f, "\n{}", text_table(&rows))?;
+        }
+        Ok(())
+    }
+}

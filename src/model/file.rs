@@ -1,0 +1,119 @@
+//! Saving and loading. `docs/model-file.md` describes the format.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Linear, LinearSettings, Model, Predictor, VoterSettings, Voters};
+use crate::error::refuse;
+use crate::risk::RiskScore;
+use crate::tensor_file::{Reader, Writer};
+use crate::{Error, Inputs, Result, Task, files};
+
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Description {
+    format_version: u64,
+    #[serde(flatten)]
+    inputs: Inputs,
+    #[serde(flatten)]
+    settings: Settings,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "model", rename_all = "kebab-case")]
+enum Settings {
+    Linear(LinearSettings),
+    Knn(VoterSettings),
+    RiskScore(RiskScore),
+}
+
+impl Model {
+    /// The JSON that is stored under the metadata key `candle_linear`.
+    pub fn metadata(&self) -> serde_json::Value {
+        let settings = match &self.predictor {
+            Predictor::Linear(linear) => Settings::Linear(linear.settings.clone()),
+            Predictor::Knn(voters) => Settings::Knn(voters.settings),
+            Predictor::RiskScore(score) => Settings::RiskScore(score.clone()),
+        };
+        let description =
+            Description { format_version: FORMAT_VERSION, inputs: self.inputs.clone(), settings };
+        serde_json::to_value(description).expect("plain data serialises")
+    }
+
+    /// Writes one safetensors file, which is either complete or not written at all. It replaces an
+    /// earlier model, and refuses to replace any other file.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let mut file = Writer::default();
+        match &self.predictor {
+            Predictor::Linear(linear) => linear.write(&mut file),
+            Predictor::Knn(voters) => voters.write(&mut file),
+            // The log-odds, as a layer on the conditions' 0/1 answers.
+            Predictor::RiskScore(score) => {
+                let log_odds = score
+                    .conditions()
+                    .iter()
+                    .map(|condition| (score.slope() * f64::from(condition.points)) as f32);
+                file.put("weight", &[1, score.conditions().len()], &log_odds.collect::<Vec<_>>());
+                file.put("bias", &[1], &[score.intercept() as f32]);
+            }
+        }
+        Self::check_destination(path.as_ref())?;
+        files::replace(path.as_ref(), &file.finish(self.metadata().to_string())?)
+    }
+
+    /// Says whether [`save`](Self::save) could write to `path`, so that no training is wasted.
+    pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let is_model = || Reader::open(path).is_ok_and(|file| file.description().is_ok());
+        if path.metadata().is_ok_and(|old| !old.is_file() || (old.len() > 0 && !is_model())) {
+            refuse!(
+                Model,
+                "{}: this is not a candle-linear model, so it will not be replaced; choose another name",
+                path.display()
+            );
+        }
+        files::check_writable(path)
+    }
+
+    /// Reads a file that [`save`](Self::save) wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Reader::open(path.as_ref())
+            .and_then(|file| Self::read(&file))
+            .map_err(|error| error.in_file(path.as_ref()))
+    }
+
+    fn read(file: &Reader) -> Result<Self> {
+        let damaged =
+            |cause| Error::Model(format!("the metadata cannot be read ({cause}); the file is damaged"));
+        let json: serde_json::Value = serde_json::from_str(file.description()?).map_err(damaged)?;
+        if let Some(version) = json["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION) {
+            refuse!(
+                Model,
+                "the file has format {version}, and this version reads up to {FORMAT_VERSION}; upgrade candle-linear"
+            );
+        }
+        let Description { inputs, settings, .. } = serde_json::from_value(json).map_err(damaged)?;
+        if inputs.features == 0
+            || inputs.schema.features().is_some_and(|features| features != inputs.features)
+        {
+            refuse!(
+                Model,
+                "the metadata's columns do not add up to its {} features; the file is damaged",
+                inputs.features
+            );
+        }
+        let predictor = match settings {
+            Settings::Linear(settings) => Predictor::Linear(Linear::read(settings, file, &inputs)?),
+            Settings::Knn(settings) => Predictor::Knn(Voters::read(settings, file, &inputs)?),
+            Settings::RiskScore(_) if inputs.task != Task::Classify || inputs.names.len() != 2 => {
+                refuse!(Model, "a risk score must have two classes; the file is damaged")
+            }
+            Settings::RiskScore(score) => {
+                score.check(inputs.features).map(|()| Predictor::RiskScore(score))?
+            }
+        };
+        Ok(Self { inputs, predictor })
+    }
+}

@@ -1,0 +1,100 @@
+//! A trained model of any kind.
+
+mod coding;
+mod describe;
+mod file;
+mod linear;
+mod voters;
+
+use candle_core::Device;
+pub(crate) use coding::Coding;
+pub(crate) use linear::{Linear, LinearSettings};
+pub(crate) use voters::{VoterSettings, Voters};
+
+use crate::error::refuse;
+use crate::metrics::{self, Metrics};
+use crate::risk::RiskScore;
+use crate::{Dataset, Inputs, LinearScores, Matrix, Observer, Predictions, Result};
+
+/// What [`train`](crate::train) makes and [`Model::load`] reads. It displays as a description.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub(crate) inputs: Inputs,
+    pub(crate) predictor: Predictor,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Predictor {
+    Linear(Linear),
+    Knn(Voters),
+    RiskScore(RiskScore),
+}
+
+impl Model {
+    /// The task, classes and features that it was trained on.
+    pub fn inputs(&self) -> &Inputs {
+        &self.inputs
+    }
+
+    /// Answers, scores and probabilities for each row, on all cores.
+    pub fn predict(&self, rows: &Matrix) -> Result<Predictions> {
+        self.predict_on(rows, &Device::Cpu)
+    }
+
+    /// Like [`predict`](Self::predict), with a dense linear model's scores computed on `device`.
+    pub fn predict_on(&self, rows: &Matrix, device: &Device) -> Result<Predictions> {
+        if rows.columns() != self.inputs.features {
+            refuse!(
+                Data,
+                "the model takes {} features, but the rows have {}",
+                self.inputs.features,
+                rows.columns()
+            );
+        }
+        if !device.is_cpu() && (rows.is_sparse() || !matches!(self.predictor, Predictor::Linear(_))) {
+            refuse!(Options, "only linear models on dense features run on a GPU; use --device cpu");
+        }
+        match &self.predictor {
+            Predictor::Linear(linear) => {
+                let scores = linear.scores(rows, device)?;
+                if let Some(place) = scores.iter().position(|score| !score.is_finite()) {
+                    rows.check_finite()?;
+                    refuse!(
+                        Data,
+                        "the score of row {} (counting from 0) overflows; check its features",
+                        place / linear.bias.len()
+                    );
+                }
+                Ok(linear.settings.decide(scores, &self.inputs, true))
+            }
+            Predictor::RiskScore(score) => rows.check_finite().map(|()| score.predict(rows)),
+            Predictor::Knn(voters) => {
+                Ok(voters.vote(&voters.search(rows)?, voters.settings.neighbors, self.inputs.names.len()))
+            }
+        }
+    }
+
+    /// The metrics that suit the task. A class that training never saw counts as wrong, and `observer`
+    /// is warned of it.
+    pub fn evaluate(&self, data: &Dataset, observer: Observer) -> Result<Metrics> {
+        metrics::evaluate(&self.predict(&data.features)?, &self.inputs, data, observer)
+    }
+
+    /// The scorecard, if this is a risk score.
+    pub fn risk_score(&self) -> Option<&RiskScore> {
+        if let Predictor::RiskScore(score) = &self.predictor { Some(score) } else { None }
+    }
+
+    /// The weights as a candle layer on the raw features. It is refused if a step must come first.
+    pub fn layer(&self, device: &Device) -> Result<LinearScores> {
+        match &self.predictor {
+            Predictor::Linear(linear) if linear.basis.is_none() && linear.offset.is_none() => {
+                linear.layer(device)
+            }
+            _ => refuse!(
+                Model,
+                "this model is more than one linear layer, as its description says; use `predict`"
+            ),
+        }
+    }
+}

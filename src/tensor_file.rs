@@ -1,0 +1,150 @@
+//! Named arrays in a safetensors file, with one JSON description.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use safetensors::tensor::{Metadata, TensorView};
+use safetensors::{Dtype, SafeTensors};
+
+use crate::error::refuse;
+use crate::matrix::Buffer;
+use crate::{Error, Matrix, Result, Storage};
+
+/// The metadata key that holds the description.
+const KEY: &str = "candle_linear";
+
+const STORAGES: [(Storage, Dtype); 5] = [
+    (Storage::U8, Dtype::U8),
+    (Storage::F16, Dtype::F16),
+    (Storage::Bf16, Dtype::BF16),
+    (Storage::F32, Dtype::F32),
+    (Storage::F64, Dtype::F64),
+];
+
+pub(crate) trait Number: bytemuck::Pod + Into<f64> {
+    const DTYPE: Dtype;
+}
+impl Number for u32 {
+    const DTYPE: Dtype = Dtype::U32;
+}
+impl Number for f32 {
+    const DTYPE: Dtype = Dtype::F32;
+}
+impl Number for f64 {
+    const DTYPE: Dtype = Dtype::F64;
+}
+
+#[derive(Default)]
+pub(crate) struct Writer(Vec<(&'static str, Dtype, Vec<usize>, Vec<u8>)>);
+
+impl Writer {
+    pub(crate) fn put<T: Number>(&mut self, name: &'static str, shape: &[usize], values: &[T]) {
+        self.0.push((name, T::DTYPE, shape.to_vec(), bytemuck::cast_slice(values).to_vec()));
+    }
+
+    /// The stored numbers of a dense matrix.
+    pub(crate) fn put_matrix(&mut self, name: &'static str, matrix: &Matrix) {
+        let dtype =
+            STORAGES.iter().find(|pair| Some(pair.0) == matrix.storage()).expect("the matrix is dense").1;
+        let bytes = (0..matrix.rows()).map(|row| matrix.dense_row(row)).collect::<Vec<_>>().concat();
+        self.0.push((name, dtype, vec![matrix.rows(), matrix.columns()], bytes));
+    }
+
+    pub(crate) fn finish(&self, description: String) -> Result<Vec<u8>> {
+        let views = self
+            .0
+            .iter()
+            .map(|(name, dtype, shape, bytes)| Ok((name, TensorView::new(*dtype, shape.clone(), bytes)?)));
+        (views.collect::<std::result::Result<Vec<_>, _>>())
+            .and_then(|views| {
+                safetensors::serialize(views, Some(HashMap::from([(KEY.to_owned(), description)])))
+            })
+            .map_err(|cause| Error::Model(format!("the model cannot be stored: {cause}")))
+    }
+}
+
+pub(crate) struct Reader {
+    buffer: Buffer,
+    /// Where the arrays begin.
+    start: usize,
+    header: Metadata,
+}
+
+impl Reader {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            refuse!(Model, "this is a folder; give the .safetensors file that training saved");
+        }
+        let buffer = Buffer::map(path)?;
+        match SafeTensors::read_metadata(&buffer) {
+            Ok((length, header)) => Ok(Self { buffer, start: 8 + length, header }),
+            Err(cause) => {
+                refuse!(Model, "not a whole safetensors file ({cause}); copy or train the model again")
+            }
+        }
+    }
+
+    pub(crate) fn description(&self) -> Result<&str> {
+        match self.header.metadata().as_ref().and_then(|metadata| metadata.get(KEY)) {
+            Some(description) => Ok(description),
+            None => refuse!(
+                Model,
+                "not a candle-linear model: it has no `{KEY}` metadata; give a file that training saved"
+            ),
+        }
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.header.info(name).is_some()
+    }
+
+    /// The length of an array's first dimension.
+    pub(crate) fn length(&self, name: &str) -> Result<usize> {
+        match self.header.info(name).and_then(|info| info.shape.first()) {
+            Some(&length) if length > 0 => Ok(length),
+            _ => refuse!(Model, "the tensor `{name}` is missing or empty; the file is damaged"),
+        }
+    }
+
+    /// The type and place of an array, if it has this shape.
+    fn find(&self, name: &str, shape: &[usize]) -> Result<(Dtype, std::ops::Range<usize>)> {
+        let Some(info) = self.header.info(name) else {
+            refuse!(Model, "the tensor `{name}` is missing; the file is damaged")
+        };
+        if info.shape != shape {
+            refuse!(
+                Model,
+                "the tensor `{name}` has the shape {:?}, but the metadata implies {shape:?}; the file is damaged",
+                info.shape
+            );
+        }
+        Ok((info.dtype, self.start + info.data_offsets.0..self.start + info.data_offsets.1))
+    }
+
+    pub(crate) fn get<T: Number>(&self, name: &str, shape: &[usize]) -> Result<Vec<T>> {
+        let (dtype, bytes) = self.find(name, shape)?;
+        if dtype != T::DTYPE {
+            refuse!(Model, "the tensor `{name}` holds {dtype}, not {}; the file is damaged", T::DTYPE);
+        }
+        let values: Vec<T> = bytemuck::pod_collect_to_vec(&self.buffer[bytes]);
+        if !values.iter().all(|&value| value.into().is_finite()) {
+            refuse!(Model, "the tensor `{name}` holds NaN or infinity; the file is damaged");
+        }
+        Ok(values)
+    }
+
+    /// An array as a matrix, in place.
+    pub(crate) fn get_matrix(&self, name: &str, rows: usize, columns: usize) -> Result<Matrix> {
+        let (dtype, bytes) = self.find(name, &[rows, columns])?;
+        let Some(&(storage, _)) = STORAGES.iter().find(|pair| pair.1 == dtype) else {
+            refuse!(Model, "the tensor `{name}` holds {dtype}; the file is damaged");
+        };
+        Matrix::from_buffer(
+            self.buffer.clone(),
+            storage,
+            (rows, columns),
+            bytes.start,
+            columns * storage.bytes(),
+        )
+    }
+}

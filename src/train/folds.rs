@@ -1,0 +1,107 @@
+//! Splits the training rows for validation: stratified by class, with ranking groups kept whole.
+
+use std::collections::HashMap;
+
+use rand::seq::SliceRandom;
+
+use super::Context;
+use super::rows::class_totals;
+use crate::error::refuse;
+use crate::random::seeded;
+use crate::{Dataset, Event, Result, Targets};
+
+const DEFAULT_FOLDS: usize = 5;
+
+pub(super) struct Folds {
+    /// The fold that holds out each row (each pair, if pairs are listed), or `None` if none does.
+    held_by: Vec<Option<usize>>,
+    /// The folds to run: none if the rows are too few, and one for a hold-out.
+    pub(super) count: usize,
+}
+
+impl Folds {
+    /// Unless a number of folds was asked for, data of `large` rows or more gets a single hold-out.
+    pub(super) fn new(data: &Dataset, large: usize, context: &Context) -> Result<Self> {
+        let (cluster, asked) = (context.cluster, context.options.folds);
+        let wanted = asked.unwrap_or(DEFAULT_FOLDS);
+        // A unit goes to one fold as a whole. Dealing the units out in order of their strata spreads those.
+        let (mut unit_of, mut strata): (Vec<usize>, _) =
+            ((0..data.rows()).collect(), vec![Some(0); data.rows()]);
+        match &data.targets {
+            Targets::Classes { names, labels } => {
+                let counts = class_totals(data, |_| 1.0, context);
+                // A class's only row always trains: held out, it could only be wrong.
+                strata =
+                    labels.iter().map(|&label| (counts[label as usize] > 1.0).then_some(label)).collect();
+                warn_of_rare_classes(names, &counts, wanted, context);
+            }
+            Targets::Pairs(pairs) => {
+                (unit_of, strata) = ((0..pairs.len()).collect(), vec![Some(0); pairs.len()])
+            }
+            Targets::Relevance { groups, .. } => {
+                let mut units = HashMap::new();
+                let by_group: Vec<usize> = (groups.iter())
+                    .map(|group| {
+                        let next = units.len();
+                        *units.entry(group).or_insert(next)
+                    })
+                    .collect();
+                // One group cannot be kept whole, so its rows are split.
+                if cluster.total(units.len() as f64) > 1.0 {
+                    (unit_of, strata) = (by_group, vec![Some(0); units.len()]);
+                }
+            }
+            _ => {}
+        }
+        let mut order: Vec<usize> = (0..strata.len()).filter(|&unit| strata[unit].is_some()).collect();
+        order.shuffle(&mut seeded(context.options.seed));
+        order.sort_by_key(|&unit| strata[unit]);
+        let counts = cluster.gather(order.len());
+        let (before, units): (usize, usize) = (counts[..cluster.rank()].iter().sum(), counts.iter().sum());
+        if asked.is_some() && units < wanted {
+            refuse!(
+                Options,
+                "{wanted} folds need as many rows or groups to hold out, and there are {units}; lower --folds"
+            );
+        }
+        let parts = wanted.min(units).max(1);
+        let mut fold_of = vec![None; strata.len()];
+        order.iter().enumerate().for_each(|(place, &unit)| fold_of[unit] = Some((before + place) % parts));
+        let holds_out = asked.is_none() && cluster.total(unit_of.len() as f64) >= large as f64;
+        let count = if units < 2 {
+            0
+        } else if holds_out {
+            1
+        } else {
+            parts
+        };
+        Ok(Self { held_by: unit_of.into_iter().map(|unit| fold_of[unit]).collect(), count })
+    }
+
+    /// A fold's rows to train on, and those that it holds out.
+    pub(super) fn split(&self, data: &Dataset, fold: usize) -> [Dataset; 2] {
+        [false, true].map(|held| {
+            let chosen = (0..self.held_by.len()).filter(|&place| (self.held_by[place] == Some(fold)) == held);
+            match &data.targets {
+                Targets::Pairs(pairs) => Dataset {
+                    targets: Targets::Pairs(chosen.map(|pair| pairs[pair]).collect()),
+                    ..data.clone()
+                },
+                _ => data.select(&chosen.collect::<Vec<_>>()),
+            }
+        })
+    }
+}
+
+fn warn_of_rare_classes(names: &[String], counts: &[f64], folds: usize, context: &Context) {
+    let rare = names.iter().zip(counts).filter(|pair| *pair.1 < folds as f64);
+    let rare: Vec<String> = rare.map(|(name, count)| format!("`{name}` ({count})")).collect();
+    if !rare.is_empty() {
+        let more = if rare.len() > 5 { format!(" and {} more", rare.len() - 5) } else { String::new() };
+        let list = rare[..rare.len().min(5)].join(", ");
+        let message = format!(
+            "some classes have fewer rows than the {folds} folds, so validation says little about them: {list}{more}"
+        );
+        (context.observer)(Event::Warning(&message));
+    }
+}

@@ -1,0 +1,82 @@
+//! What to train, and how.
+
+use candle_core::Device;
+
+use crate::neighbors::Metric;
+use crate::{Backend, BasisKind, Loss, ModelKind, Multiclass, Scale};
+
+/// The choices of [`train`](crate::train). Whatever is left unset follows the task and the data.
+#[derive(Clone, Debug)]
+pub struct TrainOptions {
+    /// Linear by default.
+    pub model: ModelKind,
+    /// By default softmax for classes, logistic for label sets, squared for regression, hinge for
+    /// preferences and squared hinge for ranking.
+    pub loss: Option<Loss>,
+    /// By default joint, or one-vs-all for the logistic and squared losses.
+    pub multiclass: Option<Multiclass>,
+    /// The penalty λ: one value, several to choose from, or none to search for it.
+    pub l2: Vec<f64>,
+    /// The number of validation folds. By default five, or one hold-out from 10,000 rows on.
+    pub folds: Option<usize>,
+    /// By default standard, but none for pictures and sparse features.
+    pub scale: Option<Scale>,
+    /// By default none, but RBF for outliers.
+    pub basis: Option<BasisKind>,
+    /// The size of the basis.
+    pub basis_size: Option<usize>,
+    /// The RBF kernel's γ, or several to choose from. By default one over the total variance.
+    pub gamma: Vec<f64>,
+    /// The half-width of the tube in support vector regression. By default a tenth of the targets' spread.
+    pub epsilon: Option<f64>,
+    /// The share of training rows to flag as outliers. By default 0.05.
+    pub nu: Option<f64>,
+    /// The number of neighbours: one, several to choose from, or none to search for it.
+    pub neighbors: Vec<usize>,
+    /// The neighbours' distance, or both to choose from. By default L2.
+    pub metric: Vec<Metric>,
+    /// The most conditions in a risk score. By default five.
+    pub max_terms: Option<usize>,
+    /// Whether to weight rows so that every class counts the same.
+    pub balanced: bool,
+    /// Whether scores have a bias. It is never penalised.
+    pub bias: bool,
+    /// Stop when the duality gap shows `F − F* ≤ tolerance · |F|`. By default 1e-4.
+    pub tolerance: f64,
+    /// Give up a fit after this many passes over the rows. By default 3,000.
+    pub max_passes: usize,
+    /// Seeds folds, codes, bases and samples.
+    pub seed: u64,
+    /// By default SIMD on the CPU, and tensors on any other device.
+    pub backend: Option<Backend>,
+    /// Where passes run.
+    pub device: Device,
+}
+
+impl Default for TrainOptions {
+    fn default() -> Self {
+        Self {
+            model: ModelKind::Linear,
+            loss: None,
+            multiclass: None,
+            l2: Vec::new(),
+            folds: None,
+            scale: None,
+            basis: None,
+            basis_size: None,
+            gamma: Vec::new(),
+            epsilon: None,
+            nu: None,
+            neighbors: Vec::new(),
+            metric: Vec::new(),
+            max_terms: None,
+            balanced: false,
+            bias: true,
+            tolerance: 1e-4,
+            max_passes: 3000,
+            seed: 0,
+            backend: None,
+            device: Device::Cpu,
+        }
+    }
+}
