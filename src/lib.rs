@@ -22,6 +22,8 @@ pub mod neighbors;
 mod predictions;
 mod progress;
 mod random;
+#[cfg(feature = "formats")]
+pub mod report;
 pub mod risk;
 mod simd;
 mod solver;

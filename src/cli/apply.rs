@@ -1,12 +1,14 @@
 //! `predict`, `eval` and `inspect`: the commands that start from a saved model.
 
 use candle_linear::io::{self, Purpose};
+use candle_linear::report::{Report, save_templates};
 use candle_linear::{Dataset, Event, Inputs, Model, Predictions, metrics, open_device};
 use serde_json::json;
 
 use crate::args::{Application, Eval, Inspect, Predict};
 use crate::console::Console;
 use crate::predictions::{Extra, Table};
+use crate::report;
 
 fn apply(
     arguments: Application,
@@ -43,14 +45,28 @@ pub fn predict(arguments: Predict, console: &Console) -> anyhow::Result<()> {
 }
 
 pub fn eval(arguments: Eval, console: &Console) -> anyhow::Result<()> {
+    if let Some(page) = &arguments.report {
+        report::check(page, &arguments.application.model)?;
+    }
+    let title = &report::short_name(&arguments.application.model);
+    let rows = &report::source_name(&arguments.application.data);
     let (model, data, predictions) =
         apply(arguments.application, |inputs| Purpose::Evaluate(inputs), console)?;
     let metrics =
         metrics::evaluate(&predictions, model.inputs(), &data, &|event: Event| console.observe(event))?;
+    if let Some(page) = &arguments.report {
+        let (model, data, predictions, metrics) = (&model, &data, &predictions, &metrics);
+        Report { title, rows, model, data, predictions, metrics, training: None }.save(page)?;
+        console.wrote(page);
+    }
     Ok(console.result(&metrics, &json!(metrics))?)
 }
 
 pub fn inspect(arguments: Inspect, console: &Console) -> anyhow::Result<()> {
     let model = Model::load(&arguments.model)?;
+    if let Some(picture) = &arguments.templates {
+        save_templates(&model, picture).map_err(|error| error.in_file(&arguments.model))?;
+        console.wrote(picture);
+    }
     Ok(console.result(&model, &model.metadata())?)
 }

@@ -49,6 +49,9 @@ pub struct Train {
     /// Where to save the model [default: model.safetensors, or the next free name]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
+    /// Write a page of results on the test rows, or else on the training rows
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
 
     /// What to learn
     #[arg(long, default_value = "classify", help_heading = "Method")]
@@ -206,6 +209,9 @@ pub struct Predict {
 
 #[derive(Args)]
 pub struct Eval {
+    /// Write a page of results
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
     #[command(flatten)]
     pub application: Application,
 }
@@ -214,4 +220,7 @@ pub struct Eval {
 pub struct Inspect {
     /// A file that `train` saved
     pub model: PathBuf,
+    /// Draw what a picture model looks for in each class
+    #[arg(long, value_name = "FILE.png")]
+    pub templates: Option<PathBuf>,
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::Write;
+use std::path::Path;
 
 use candle_linear::Event;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -42,6 +43,10 @@ impl Console {
             }
             _ => {}
         }
+    }
+
+    pub fn wrote(&self, path: &Path) {
+        self.say("note", &format!("wrote {}", path.display()));
     }
 
     fn say(&self, kind: &str, text: &str) {

@@ -5,6 +5,7 @@ mod args;
 mod console;
 mod launch;
 mod predictions;
+mod report;
 mod train;
 
 use std::process::ExitCode;

@@ -5,11 +5,13 @@ use std::time::Instant;
 
 use candle_linear::cluster::Cluster;
 use candle_linear::io::{self, Purpose, ReadOptions, Share};
-use candle_linear::{Event, Model, TrainOptions, metrics, open_device, train_with};
+use candle_linear::report::Report;
+use candle_linear::{Dataset, Event, Model, TrainOptions, metrics, open_device, train_with};
 use serde_json::json;
 
 use crate::args::Train;
 use crate::console::Console;
+use crate::report;
 
 fn train_options(arguments: &Train) -> anyhow::Result<TrainOptions> {
     Ok(TrainOptions {
@@ -55,7 +57,9 @@ pub fn run(arguments: Train, cluster: &dyn Cluster, console: &Console) -> anyhow
     let options = train_options(&arguments)?;
     options.check(arguments.task)?;
     if leads {
-        Model::check_destination(arguments.out.clone().unwrap_or_else(free_name))?;
+        let out = arguments.out.clone().unwrap_or_else(free_name);
+        Model::check_destination(&out)?;
+        arguments.report.iter().try_for_each(|page| report::check(page, &out))?;
     }
 
     let reading = arguments.columns.read_options(arguments.task);
@@ -86,15 +90,29 @@ pub fn run(arguments: Train, cluster: &dyn Cluster, console: &Console) -> anyhow
         observer(Event::Warning(&fit.to_string()));
     }
     summary[format!("train_{}", training.metric)] = json!(training.score);
+    let measure = |data: &Dataset, rows: &str| {
+        let (model, training, title) = (&model, Some(&training), &report::short_name(&out));
+        let predictions = &model.predict_on(data.features(), &options.device)?;
+        let metrics = metrics::evaluate(predictions, model.inputs(), data, observer)?;
+        if let Some(page) = &arguments.report {
+            Report { title, rows, model, data, predictions, metrics: &metrics, training }.save(page)?;
+            console.wrote(page);
+        }
+        anyhow::Ok(metrics)
+    };
     if let Some(test) = &test {
-        let predictions = model.predict_on(test.features(), &options.device)?;
-        let metrics = metrics::evaluate(&predictions, model.inputs(), test, observer)?;
+        let source =
+            report::source_name(if arguments.test.is_empty() { &arguments.data } else { &arguments.test });
+        let metrics = measure(test, &format!("the test rows of {source}"))?;
         let (all, headline) = (json!(metrics), metrics.headline());
         let same = all[training.metric].as_f64().filter(|_| training.metric != headline.0);
         for (name, value) in same.map(|value| (training.metric, value)).into_iter().chain([headline]) {
             summary[format!("test_{name}")] = json!(value);
             text += &format!("\ntest {name} {value:.4}");
         }
+    } else if arguments.report.is_some() {
+        let (data, rows) = report::training_rows(train, &training, &arguments.data);
+        measure(&data, &rows)?;
     }
     let seconds = started.elapsed().as_secs_f64();
     summary["seconds"] = json!(seconds);

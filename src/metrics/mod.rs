@@ -144,7 +144,7 @@ pub fn evaluate(
 }
 
 /// Whether the predictions have the shape that a model with these inputs gives for `rows` rows.
-fn fits(predictions: &Predictions, inputs: &Inputs, rows: usize) -> bool {
+pub(crate) fn fits(predictions: &Predictions, inputs: &Inputs, rows: usize) -> bool {
     let Predictions { decisions, scores, outputs, probabilities } = predictions;
     let classes = inputs.names.len();
     let named = |numbers: &[u32]| numbers.iter().all(|&class| (class as usize) < classes);
