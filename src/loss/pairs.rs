@@ -25,7 +25,12 @@ pub fn pair_differences(scores: &Tensor, pairs: &Tensor) -> Result<Tensor> {
     if pairs.dims2()?.1 != 2 {
         bail!("pairs must have the shape [pairs, 2], not {:?}", pairs.dims());
     }
-    let side = |column| pairs.narrow(1, column, 1)?.contiguous()?.flatten_all();
+    // candle reads an index type's largest value as padding, and checks no index on a GPU.
+    let (places, items) = (indices(pairs)?, scores.elem_count());
+    if let Some(place) = places.iter().find(|&&place| place as usize >= items) {
+        bail!("a pair names item {place}, but there are {items} scores");
+    }
+    let side = |column| Tensor::from_iter(places.iter().copied().skip(column).step_by(2), scores.device());
     differences(scores, &side(0)?, &side(1)?)
 }
 
@@ -112,7 +117,9 @@ impl<C: Curve> RowLoss for Pairs<C> {
 
     fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor> {
         if targets[0].elem_count() == 0 {
-            return scores.clamp(0.0, 1.0)?.sum(1)? * 0.0;
+            // Multiplying by zero instead would cut the scores out of the autodiff graph.
+            let zeros = scores.zeros_like()?;
+            return zeros.gt(0.0)?.where_cond(scores, &zeros)?.sum(1);
         }
         by_row(self.curve.formula(&differences(scores, &targets[0], &targets[1])?)?, scores.dim(0)?, targets)
     }
