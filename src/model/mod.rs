@@ -54,6 +54,10 @@ impl Model {
         if !device.is_cpu() && (rows.is_sparse() || !matches!(self.predictor, Predictor::Linear(_))) {
             refuse!(Options, "only linear models on dense features run on a GPU; use --device cpu");
         }
+        // A plain layer passes a bad number on to its scores, so its rows need not be read twice.
+        if !matches!(&self.predictor, Predictor::Linear(Linear { basis: None, .. })) {
+            rows.check_finite()?;
+        }
         match &self.predictor {
             Predictor::Linear(linear) => {
                 let scores = linear.scores(rows, device)?;
@@ -67,7 +71,7 @@ impl Model {
                 }
                 Ok(linear.settings.decide(scores, &self.inputs, true))
             }
-            Predictor::RiskScore(score) => rows.check_finite().map(|()| score.predict(rows)),
+            Predictor::RiskScore(score) => Ok(score.predict(rows)),
             Predictor::Knn(voters) => {
                 Ok(voters.vote(&voters.search(rows)?, voters.settings.neighbors, self.inputs.names.len()))
             }

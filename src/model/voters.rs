@@ -58,7 +58,10 @@ impl Voters {
         let count = file.length("rows")?;
         let labels: Vec<u32> = file.get("labels", &[count])?;
         let named = labels.iter().all(|&label| (label as usize) < inputs.names.len());
-        if !named || inputs.task != Task::Classify || !(1..=count).contains(&settings.neighbors) {
+        let weights: Option<Vec<f32>> =
+            file.has("row_weights").then(|| file.get("row_weights", &[count])).transpose()?;
+        let weighed = weights.iter().flatten().all(|&weight| weight >= 0.0) && settings.unit != 0.0;
+        if !named || !weighed || inputs.task != Task::Classify || !(1..=count).contains(&settings.neighbors) {
             refuse!(Model, "the metadata disagrees with the stored rows; the file is damaged");
         }
         Ok(Self {
@@ -66,7 +69,7 @@ impl Voters {
             scaling: file.has("scaling.scale").then(|| Scaling::read(file, inputs.features)).transpose()?,
             rows: file.get_matrix("rows", count, inputs.features)?.with_unit(settings.unit),
             labels,
-            weights: file.has("row_weights").then(|| file.get("row_weights", &[count])).transpose()?,
+            weights,
         })
     }
 }
