@@ -7,6 +7,7 @@ use super::folds::Folds;
 use super::job::{arranged, job, target_spread};
 use super::report::{Fit, Progress};
 use super::search::search;
+use super::threshold::settle_threshold;
 use super::{Context, Outcome};
 use crate::error::refuse;
 use crate::fit::Effort;
@@ -86,9 +87,9 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
             "the weights are too large for f32; rescale the smallest features or the largest targets"
         );
     }
-    let predictions =
+    let mut predictions =
         settings.decide(head.head_scores(&expansion.data.features, &Device::Cpu)?, &inputs, false);
-    let fit = Fit {
+    let mut fit = Fit {
         objective: solution.value,
         gap: solution.gap,
         converged: solution.stop == Stop::Certified,
@@ -98,8 +99,13 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
         gamma: expansion.gamma(),
         history,
     };
+    let mut model = expansion.finish(head);
+    if let Some(nu) = settings.nu {
+        let (scores, gain) = settle_threshold(&mut model, data, nu, context)?;
+        (predictions, fit.objective) = (settings.decide(scores, &inputs, false), fit.objective - gain);
+    }
     Ok(Outcome {
-        predictor: Predictor::Linear(expansion.finish(head)),
+        predictor: Predictor::Linear(model),
         fit: Some(fit),
         validation,
         predictions: Some(predictions),

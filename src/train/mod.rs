@@ -10,6 +10,7 @@ mod options;
 mod report;
 mod rows;
 mod search;
+mod threshold;
 mod voters;
 
 pub use options::TrainOptions;
