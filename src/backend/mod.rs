@@ -2,6 +2,8 @@
 
 mod simd;
 mod tensor;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::ops::Range;

@@ -1,0 +1,65 @@
+//! The tensor backend gives one answer, however much of the features the device holds.
+
+use std::sync::Arc;
+
+use candle_core::Device;
+use rand::Rng;
+
+use super::{Backend, Problem, Request, Segment, TensorBackend};
+use crate::Matrix;
+use crate::loss::{Hinge, Labels, Rivals};
+use crate::random::seeded;
+
+const ROWS: usize = 50;
+const COLUMNS: usize = 6;
+
+/// Everything that a backend can be asked, over a pass, a recentring and another pass.
+fn answers(mut backend: TensorBackend) -> crate::Result<Vec<f64>> {
+    let weights: Vec<f64> = (0..3 * COLUMNS).map(|place| (place as f64).sin()).collect();
+    let mut all = Vec::new();
+    for (weights, gradient) in [(Some(&weights[..]), true), (None, false), (None, true)] {
+        let pass = backend.pass(Request {
+            weights,
+            bias: &[0.1, 0.0, -0.2],
+            mu: 0.5,
+            gradient,
+            recentre: !gradient,
+        })?;
+        all.extend(
+            [pass.value, pass.minorant, pass.distance]
+                .iter()
+                .chain(&pass.bias_gradient)
+                .chain(&pass.gradient),
+        );
+    }
+    all.extend(backend.state()?.concat().into_iter().map(f64::from));
+    let rows = [0, 7, 8, 30, 49];
+    all.extend(backend.project(&rows, vec![0.5; 2 * COLUMNS])?.into_iter().map(f64::from));
+    all.extend(backend.combine(&rows, &[1.0, -2.0, 3.0, 0.5, 4.0], 1)?);
+    Ok(all)
+}
+
+#[test]
+fn resident_and_streamed_blocks_give_the_same_pass() -> crate::Result<()> {
+    let mut random = seeded(0);
+    let bytes = Matrix::from_vec((0..ROWS * COLUMNS).map(|_| random.random::<u8>()).collect(), COLUMNS)?;
+    let bytes = bytes.with_unit(1.0 / 255.0);
+    for features in [Matrix::from_vec(bytes.to_vec(), COLUMNS)?, bytes] {
+        let labels = Labels { labels: (0..ROWS as u32).map(|row| row % 3).collect(), classes: 3 };
+        let problem = Arc::new(Problem {
+            features,
+            loss: Box::new(Rivals { curve: Hinge(1.0), labels }),
+            weights: Some((0..ROWS).map(|row| 0.5 + (row % 4) as f32).collect()),
+            outputs: 3,
+            segments: vec![Segment { rows: 0..ROWS, outputs: vec![0, 1, 2] }],
+        });
+        let with =
+            |room, block| answers(TensorBackend::with_room(problem.clone(), &Device::Cpu, room, block)?);
+        let (whole, resident) = (with(usize::MAX, 1 << 20)?, with(usize::MAX, 8 * COLUMNS)?);
+        assert!(whole.iter().zip(&resident).all(|(a, b)| (a - b).abs() <= 1e-4 * (1.0 + a.abs())));
+        for room in [0, 200] {
+            assert_eq!(with(room, 8 * COLUMNS)?, resident);
+        }
+    }
+    Ok(())
+}
