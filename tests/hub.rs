@@ -1,5 +1,4 @@
 //! `cifar10` against a Hub on loopback. Each read runs in a child process, which has its own environment.
-#![cfg(feature = "hub")]
 
 #[path = "arrays/hub_layout.rs"]
 mod hub_layout;

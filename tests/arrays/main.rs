@@ -1,5 +1,4 @@
 //! Every form of DATA that is not a table, through the public readers.
-#![cfg(feature = "formats")]
 
 mod batches;
 mod damage;

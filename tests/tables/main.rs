@@ -1,5 +1,4 @@
 //! Tables and LIBSVM files, read through the public API.
-#![cfg(feature = "formats")]
 
 mod delimited;
 mod libsvm;

@@ -1,0 +1,85 @@
+//! One data set in every form.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float32Array, Int64Array, RecordBatch};
+
+use crate::*;
+
+#[test]
+fn every_form_gives_the_same_objective() {
+    let (folder, labels) = (Folder::with(&[]), (0..60).map(|row| row % 3).collect::<Vec<i64>>());
+    let pixels: Vec<u8> =
+        (0..240usize).map(|at| (at * at % 151 + 60 * usize::from(at % 4 == at / 4 % 3)) as u8).collect();
+    let features: Vec<f32> = pixels.iter().map(|&pixel| f32::from(pixel) / 255.0).collect();
+
+    let csv = lines("a,b,c,d,label\n", 60, |row| {
+        (0..4).map(|j| format!("{},", features[4 * row + j])).collect::<String>() + &labels[row].to_string()
+    });
+    folder.write("d.tsv", csv.replace(',', "\t"));
+    folder.write(
+        "european.csv",
+        format!("\u{feff}{}", csv.replace(',', ";").replace('.', ",").replace('\n', "\r\n")),
+    );
+    folder.write("d.csv", csv);
+    let entries =
+        |row: usize| (0..4).map(|j| format!(" {}:{}", j + 1, features[4 * row + j])).collect::<String>();
+    folder.write("d.libsvm", lines("", 60, |row| labels[row].to_string() + &entries(row)));
+
+    safetensors(&folder, "d.safetensors", &features, &labels);
+    safetensors(&folder, "first.safetensors", &features[..8], &labels[..2]);
+    safetensors(&folder, "rest.safetensors", &features[8..], &labels[2..]);
+    let mut npz = zip::ZipWriter::new(std::fs::File::create(folder.path("d.npz")).unwrap());
+    for (name, array) in [
+        ("features.npy", npy("<f4", "(60, 4)", bytemuck::cast_slice(&features))),
+        ("labels.npy", npy("<i8", "(60,)", bytemuck::cast_slice(&labels))),
+    ] {
+        npz.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        npz.write_all(&array).unwrap();
+        folder.write(name, array);
+    }
+    npz.finish().unwrap();
+
+    let column = |j: usize| {
+        Arc::new(Float32Array::from_iter_values(features[j..].iter().step_by(4).copied())) as ArrayRef
+    };
+    let columns = ["a", "b", "c", "d"].into_iter().zip((0..4).map(column));
+    let batch = RecordBatch::try_from_iter(
+        columns.chain([("label", Arc::new(Int64Array::from(labels.clone())) as ArrayRef)]),
+    )
+    .unwrap();
+    let mut parquet = parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    parquet.write(&batch).unwrap();
+    folder.write("d.parquet", parquet.into_inner().unwrap());
+
+    for (row, pixels) in pixels.chunks(4).enumerate() {
+        let class = folder.path(&format!("pictures/{}", labels[row]));
+        std::fs::create_dir_all(&class).unwrap();
+        image::save_buffer(class.join(format!("{row}.png")), pixels, 2, 2, image::ColorType::L8).unwrap();
+    }
+
+    let others = [
+        "d.tsv",
+        "european.csv",
+        "d.libsvm",
+        "d.safetensors",
+        "first.safetensors rest.safetensors",
+        "d.npz",
+        "features.npy --labels labels.npy",
+        "d.parquet",
+        "pictures",
+    ];
+    for options in ["--scale none", "--scale standard --loss hinge"] {
+        let train = |data: &str| folder.run(&format!("train {data} --json --out m --l2 1e-2 {options}"));
+        let right = train("d.csv").number("objective");
+        for data in others {
+            let run = train(data);
+            assert!((run.number("objective") / right - 1.0).abs() <= 1e-4, "{data} {options}: {run:?}");
+            assert_eq!(
+                folder.run(&format!("eval m {data} --json")).number("accuracy"),
+                run.number("train_accuracy")
+            );
+        }
+    }
+}

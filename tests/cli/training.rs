@@ -1,0 +1,87 @@
+//! `train`, `eval` and `inspect`, as the README shows them.
+
+use crate::*;
+
+#[test]
+fn digits_train_with_no_options_and_eval_agrees() {
+    let folder = Folder::with(&[]);
+    let run = folder.run("train digits --json");
+    assert!(run.json()["converged"] == true && run.number("gap") <= 1e-4 && run.stderr.is_empty(), "{run:?}");
+    assert!(["objective", "passes", "l2", "seconds"].iter().all(|key| run.number(key) > 0.0));
+    assert!(run.number("train_accuracy") > 0.97 && run.number("test_accuracy") > 0.9);
+    assert_eq!(
+        folder.run("eval model.safetensors digits --json").number("accuracy"),
+        run.number("test_accuracy")
+    );
+    assert_eq!(folder.run("inspect model.safetensors --json").number("l2"), run.number("l2"));
+    assert!(folder.run("inspect model.safetensors").text().contains("candle_nn::linear(64, 10, vb)"));
+}
+
+#[test]
+fn the_table_that_the_penalty_was_chosen_from_is_printed() {
+    let run = Folder::with(&[("wine.csv", WINE)]).run("train wine.csv --l2 10,0.01 --folds 3");
+    let chosen = run.text().lines().find(|line| line.contains("chosen")).unwrap();
+    assert!(chosen.contains("1e-2") && run.text().contains("3 folds") && run.text().contains("certified"));
+}
+
+#[test]
+fn a_fit_that_was_not_certified_says_so() {
+    let folder = Folder::with(&[("wine.csv", WINE)]);
+    assert!(folder.run("train wine.csv --l2 1e-3 --max-passes 2").text().contains("not certified"));
+    let run = folder.run("train wine.csv --l2 1e-3 --max-passes 2 --json").warns(&["not certified"]);
+    assert_eq!(run.json()["converged"], false);
+}
+
+#[test]
+fn threads_backends_and_instruction_sets_reach_one_optimum() {
+    let folder = Folder::with(&[]);
+    for loss in ["cross-entropy", "hinge"] {
+        let train = |options: &str, set: &str| {
+            let arguments = format!("train digits --json --l2 1e-2 --out m --loss {loss} {options}");
+            Run::of(folder.command(&arguments).env("CANDLE_LINEAR_SIMD", set)).number("objective")
+        };
+        let (right, bytes) = (train("--threads 3", ""), folder.read("m"));
+        assert!(train("--threads 3", "") == right && folder.read("m") == bytes);
+        for (options, set) in [("--threads 1", "avx2"), ("", "portable"), ("--backend tensor", "")] {
+            assert!((train(options, set) / right - 1.0).abs() <= 1e-4, "{loss} {options} {set}");
+        }
+    }
+}
+
+#[test]
+fn senseless_options_are_refused_before_any_data_is_read() {
+    let folder = Folder::with(&[]);
+    for (options, words) in [
+        ("--loss svm", &["softmax", "hinge-max"][..]),
+        ("--task regress --loss hinge", &["squared, epsilon-insensitive"]),
+        ("--multiclass all-pairs --loss softmax", &["logistic, hinge, squared-hinge, squared"]),
+        ("--model knn --l2 1", &["--l2", "--model linear"]),
+        ("--l2 much", &["auto", "1e-3"]),
+        ("--l2 -1", &["--l2", "from 0"]),
+        ("--device tpu", &["cpu, cuda or cuda:N"]),
+        ("--out missing/model", &["missing/model", "cannot write"]),
+    ] {
+        folder.run(&format!("train absent.csv {options}")).refuses(words);
+    }
+    folder.run("train absent.csv").refuses(&["absent.csv"]);
+    #[cfg(not(feature = "cuda"))]
+    folder.run("train digits --device cuda").refuses(&["--features cuda"]);
+    assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn memory_is_linear_in_the_rows() {
+    let (folder, rows) = (Folder::with(&[]), 200_000);
+    let features: Vec<f32> =
+        (0..10 * rows).map(|place: u64| (place * place % 1009) as f32 / 1009.0).collect();
+    let level = |row: &[f32]| (2.0 * (row[0] + row[1])) as i64;
+    safetensors(&folder, "tall.safetensors", &features, &features.chunks(10).map(level).collect::<Vec<_>>());
+    for options in ["--task rank", "--basis rbf --basis-size 32"] {
+        let run = folder
+            .run_limited("ulimit -d 400000", &format!("train tall.safetensors --json --l2 0.1 {options}"));
+        assert_eq!(run.json()["converged"], true);
+    }
+    let run = folder.run_limited("ulimit -d 400000", "train tall.safetensors --task rank --loss hinge");
+    run.refuses(&["limit", "--loss squared-hinge"]);
+}
