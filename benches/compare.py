@@ -1,0 +1,46 @@
+"""Us beside the fastest peers, job by job.
+
+    pip install -r benches/requirements.txt
+    python benches/compare.py DATA_DIR [JOB ...]
+
+DATA_DIR holds `cifar-10-batches-bin`, and `fashion-train.safetensors` and `fashion-test.safetensors`
+with `features` (f32 from 0 to 1) and `labels` (i64).
+
+Our time is the whole process from a default release build, reading and saving included: the median of
+up to five runs. A peer's is its fit or query alone, on data in memory in its own format, centred where
+there is a bias. It is told the optimum, and may stop as soon as it is within 1e-4 of it.
+
+Unless a metric is named, a result is the relative distance above the best objective that anyone found,
+recomputed in float64. `>` marks a peer that had not got there when its time ran out.
+"""
+
+from pathlib import Path
+
+from harness import report
+from harness.contest import Contest
+from jobs import distances, images, shapes, sparse
+
+JOBS = {
+    job.__name__.replace("_", "-"): job for job in images.JOBS + distances.JOBS + shapes.JOBS + sparse.JOBS
+}
+
+
+def main() -> None:
+    parser = report.parser(__doc__)
+    parser.add_argument("folder", metavar="DATA_DIR", type=Path)
+    parser.add_argument("jobs", metavar="JOB", nargs="*", help=f"all by default: {', '.join(JOBS)}")
+    parser.add_argument("--cap", type=float, default=40, help="seconds for each peer, with all its attempts")
+    arguments = parser.parse_intermixed_args()
+    if unknown := [name for name in arguments.jobs if name not in JOBS]:
+        parser.error(f"there is no job {unknown[0]}; choose from {', '.join(JOBS)}")
+
+    contest = Contest(arguments.folder, arguments.quick, arguments.cap)
+    contest.program()
+    report.hardware(arguments.quick, "torch", "scikit-learn", "faiss-cpu", "liblinear-multicore")
+    contest.header()
+    for name in arguments.jobs or JOBS:
+        JOBS[name](contest)
+
+
+if __name__ == "__main__":
+    main()

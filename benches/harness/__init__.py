@@ -1,0 +1,1 @@
+"""What the benchmarks and the checks in tests/checks share."""

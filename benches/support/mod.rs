@@ -1,0 +1,56 @@
+//! What the benchmarks share.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use candle_linear::InstructionSet;
+
+/// Prints the hardware, and says whether `--quick` asked for small sizes.
+pub fn begin() -> bool {
+    let quick = std::env::args().any(|argument| argument == "--quick");
+    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = info.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(": ")?.1));
+    println!(
+        "{}, {} threads, {}.{}",
+        model.unwrap_or(std::env::consts::ARCH),
+        rayon::current_num_threads(),
+        InstructionSet::current().name(),
+        if quick { " Quick sizes: these figures mean nothing." } else { "" }
+    );
+    quick
+}
+
+pub fn header(names: &[&str]) {
+    println!("\n| {} |\n{}|", names.join(" | "), "|---".repeat(names.len()));
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Seconds for one call: the median of nine batches, each long enough for the clock.
+pub fn time<T>(mut work: impl FnMut() -> T) -> f64 {
+    let mut batch = |calls: usize| {
+        let start = Instant::now();
+        (0..calls).for_each(|_| drop(black_box(work())));
+        start.elapsed().as_secs_f64() / calls as f64
+    };
+    batch(1);
+    let calls = (0.01 / batch(1).max(1e-7)).ceil() as usize;
+    median((0..9).map(|_| batch(calls)).collect())
+}
+
+/// Bytes a second that all threads together read from `size` bytes of memory.
+pub fn bandwidth(size: usize) -> f64 {
+    use rayon::prelude::*;
+    let words = vec![1u64; size / 8];
+    // One word from each cache line fetches it all, and four places at once keep more lines in flight.
+    let read = |part: &[u64]| {
+        let quarter = part.len() / 4;
+        let lines = |at: usize| (0..4).fold(0, |sum, stream| sum ^ part[stream * quarter + at]);
+        (0..quarter).step_by(8).fold(0, |sum, at| sum ^ lines(at))
+    };
+    let share = words.len().div_ceil(rayon::current_num_threads());
+    size as f64 / time(|| words.par_chunks(share).map(read).reduce(|| 0, |a, b| a ^ b))
+}

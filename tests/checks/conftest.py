@@ -1,0 +1,20 @@
+"""Checks that drive the built program. `.ci/run data examples mpi` builds it and runs them.
+
+CANDLE_LINEAR_DATA is a folder with `cifar-10-batches-bin` and `fashion-{train,test}.safetensors`.
+CANDLE_LINEAR_BIN is the program, and CANDLE_LINEAR_EXAMPLES the folder of built examples.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def folder() -> Path:
+    return Path(os.environ["CANDLE_LINEAR_DATA"]).resolve()
+
+
+@pytest.fixture
+def model(tmp_path: Path) -> Path:
+    return tmp_path / "model.safetensors"
