@@ -2,7 +2,7 @@
 # Installers for `.ci/run`. Each does nothing if its work is done, and puts its tools on the path.
 
 need_apt() {
-    dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>/dev/null | grep -cx installed | grep -qx $# && return
+    dpkg-query -W -f '${db:Status-Status}\n' "$@" 2>/dev/null | grep -cx installed | grep -qx $# && return 0
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }

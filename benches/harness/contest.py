@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -125,6 +126,8 @@ class Contest:
         value = problem.value(Linear.load(self.model))
         if abs(value - ours.json["objective"]) > TOLERANCE * value:
             raise RuntimeError(f"we report {ours.json['objective']}, but the objective is {value}")
+        if not ours.json["converged"]:
+            print(f"warning: we stopped uncertified with {options}: {ours.json['stop']}", file=sys.stderr)
         run([*command, "--tol", TOLERANCE / 100, "--max-passes", 3 * ours.json["passes"]])
         return ours, value, min(value, problem.value(Linear.load(self.model)))
 

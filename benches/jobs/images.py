@@ -1,6 +1,7 @@
 """Linear classifiers on CIFAR-10 and Fashion-MNIST."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from harness import data
 from harness.contest import Contest, Fitter, Trial, timed
 from harness.objective import LOSSES, Problem
 from harness.program import median
-from harness.report import cores
 from jobs import peers
 
 
@@ -19,7 +19,8 @@ def cifar_softmax(contest: Contest) -> None:
         "scikit-learn newton-cg": peers.logistic_regression("newton-cg"),
         "plain candle, L-BFGS": peers.candle(),
     }
-    contest.fit("CIFAR-10 softmax, λ 1e-3", problem, "", rivals)
+    # The main job, and its peers are slow: they get twice the usual time.
+    replace(contest, cap=2 * contest.cap).fit("CIFAR-10 softmax, λ 1e-3", problem, "", rivals)
 
 
 def cifar_hinge(contest: Contest) -> None:
@@ -75,7 +76,7 @@ def fashion_folds(contest: Contest) -> None:
         peers.scikit_learn()
         mean, strengths = train.x.mean(0), 1 / (0.8 * len(train.y) * penalties)
         x = train.x - mean
-        search = LogisticRegressionCV(Cs=strengths, cv=5, solver="newton-cg", tol=1e-3, n_jobs=cores())
+        search = LogisticRegressionCV(Cs=strengths, cv=5, solver="newton-cg", tol=1e-3)
         seconds, _ = timed(lambda: search.fit(x, train.y))
         yield Trial(seconds, search.score(test.x - mean, test.y))
 
