@@ -18,6 +18,8 @@ use crate::{BasisKind, Dataset, Event, Loss, Result, Stop, Task};
 pub(super) const ROWS_TO_CHOOSE: usize = 10_000;
 /// ... and from this many, to calibrate by.
 const ROWS_TO_CALIBRATE: usize = 1_000;
+/// Targets this many standard deviations from zero lose their detail in an `f32` bias.
+const FAR_TARGETS: f64 = 1e4;
 
 pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
     let (options, inputs) = (context.options, data.inputs());
@@ -25,7 +27,13 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
     if data.features.is_sparse() && basis == BasisKind::None && !options.device.is_cpu() {
         refuse!(Options, "sparse features train on the CPU only; use --device cpu");
     }
-    let tube = options.epsilon.unwrap_or(0.1 * target_spread(data, context)?.1);
+    let (means, spread) = target_spread(data, context)?;
+    if let Some(mean) = means.iter().find(|mean| spread > 0.0 && mean.abs() > FAR_TARGETS * spread) {
+        (context.observer)(Event::Warning(&format!(
+            "the targets vary by only {spread:.1e} around {mean:.1e}, and predictions keep 7 digits; subtract a constant from them"
+        )));
+    }
+    let tube = options.epsilon.unwrap_or(0.1 * spread);
     let mut settings = LinearSettings {
         loss,
         l2: if task == Task::Outliers { 1.0 } else { options.l2.first().copied().unwrap_or(f64::NAN) },

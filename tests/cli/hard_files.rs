@@ -98,6 +98,14 @@ fn unix_times_give_the_predictions_of_times_from_zero() {
 }
 
 #[test]
+fn targets_too_far_from_zero_for_the_model_file_get_a_warning() {
+    let targets = |start: usize| lines("x,label\n", 50, |row| format!("{},{}", 2 * row, start + row));
+    let folder = Folder::with(&[("near.csv", &targets(2000)), ("far.csv", &targets(1_700_000_000))]);
+    assert_eq!(folder.run("train near.csv --task regress").stderr, "");
+    folder.run("train far.csv --task regress").warns(&["1.7e9", "subtract a constant"]).text();
+}
+
+#[test]
 fn unusable_rows_are_refused_with_their_place() {
     let folder = Folder::with(&[
         ("one.csv", "x,label\n1,cat\n2,cat\n"),
