@@ -73,7 +73,7 @@ pub struct Validation {
     pub metric: &'static str,
     /// Everything that was tried.
     pub candidates: Vec<Candidate>,
-    /// The place of the winner: the best score, with ties going to the lower loss.
+    /// The place of the winner: the best score, with ties going to a clearly lower loss.
     pub chosen: usize,
 }
 

@@ -11,12 +11,17 @@ use super::report::{Candidate, Validation};
 use crate::fit::{Effort, Fitter, Job};
 use crate::metrics::{validation_metric, validation_score};
 use crate::model::LinearSettings;
-use crate::{Dataset, Result};
+use crate::random::{sample, seeded};
+use crate::{BasisKind, Dataset, Matrix, Result, Task};
 
 /// The automatic path is 1 and 3 times the powers of ten. It stops after this many steps without gain.
 const PATIENCE: usize = 2;
 /// ... or after this many steps in one direction.
 const LONGEST_PATH: i32 = 16;
+/// A held-out loss is lower only if it is below this share of the other.
+const LOWER: f64 = 0.995;
+/// Held-out losses of classes or pairs below this are alike. On separable rows they fall for ever.
+const NEGLIGIBLE_LOSS: f64 = 1e-3;
 
 /// The best settings found, and what the final fit can reuse.
 pub(super) struct Choice {
@@ -38,14 +43,43 @@ struct Trial<'a> {
 /// How a λ did over all folds.
 struct Outcome {
     candidate: Candidate,
-    /// Higher is better: the validation score, then minus the held-out loss.
-    merit: (f64, f64),
+    merit: Merit,
     point: Vec<f64>,
     contests: Contests,
 }
 
+#[derive(Clone, Copy)]
+struct Merit {
+    /// The validation score: higher is better.
+    score: f64,
+    loss: f64,
+}
+
+impl Merit {
+    /// Scores that differ only by the order of their sums are a tie, which a lower loss breaks.
+    fn beats(self, other: Self) -> bool {
+        (self.score as f32, LOWER * other.loss) > (other.score as f32, self.loss)
+    }
+}
+
 fn path_value(step: i32) -> f64 {
     format!("{}e{}", 1 + 2 * step.rem_euclid(2), step.div_euclid(2)).parse().expect("a float's spelling")
+}
+
+fn nearest_step(l2: f64) -> i32 {
+    (2.0 * l2.log10()).round().clamp(-40.0, 40.0) as i32
+}
+
+/// The median variance of the columns that vary, over their mean variance, in some of the rows.
+fn evenness(features: &Matrix, context: &Context) -> f64 {
+    let rows = sample(&mut seeded(context.options.seed), features.rows(), 256);
+    let mut variances = features.select(&rows).moments(None, context.cluster).variance;
+    variances.retain(|&variance| variance > 0.0);
+    if variances.is_empty() {
+        return 1.0;
+    }
+    let (mean, middle) = (variances.iter().sum::<f64>() / variances.len() as f64, (variances.len() - 1) / 2);
+    *variances.select_nth_unstable_by(middle, f64::total_cmp).1 / mean
 }
 
 /// `None` if no fold has both rows to learn from and rows to judge by.
@@ -81,11 +115,11 @@ pub(super) fn search(
             return Ok(None);
         }
         let mut path = Path { trials, settings, gamma, context, candidates: Vec::new(), best: None };
-        path.walk()?;
+        path.walk(data)?;
         path.candidates.sort_by(|a, b| b.l2.partial_cmp(&a.l2).unwrap_or(std::cmp::Ordering::Equal));
         candidates.append(&mut path.candidates);
         if let Some(outcome) =
-            path.best.filter(|outcome| best.as_ref().is_none_or(|best| outcome.merit > best.0.merit))
+            path.best.filter(|outcome| best.as_ref().is_none_or(|best| outcome.merit.beats(best.0.merit)))
         {
             best = Some((outcome, reusable));
         }
@@ -110,36 +144,51 @@ struct Path<'a> {
 }
 
 impl Path<'_> {
-    fn walk(&mut self) -> Result<()> {
+    fn walk(&mut self, data: &Dataset) -> Result<()> {
         let mut listed = self.context.options.l2.clone();
         if !listed.is_empty() {
             listed.sort_by(|a, b| b.total_cmp(a));
             listed.dedup();
             return listed.into_iter().try_for_each(|l2| self.try_l2(l2).map(drop));
         }
-        let first = (2.0 * self.trials[0].fitter.typical_l2().log10()).round().clamp(-40.0, 40.0) as i32;
-        let (mut top, mut least_loss) = self.try_l2(path_value(first))?;
-        for direction in [-1, 1] {
-            // Strong penalties can all score alike, so a falling loss counts as a gain too.
-            let mut idle = 0;
-            for step in 1..=LONGEST_PATH {
-                let (score, loss) = self.try_l2(path_value(first + direction * step))?;
-                let gained = score > top + 1e-4 * top.abs() || loss < least_loss * 0.995;
-                (top, least_loss, idle) =
-                    (top.max(score), least_loss.min(loss), if gained { 0 } else { idle + 1 });
-                if idle >= PATIENCE {
-                    break;
-                }
-            }
-            if self.best.as_ref().is_some_and(|best| best.candidate.l2 != Some(path_value(first))) {
-                break;
+        let typical = self.trials[0].fitter.typical_l2();
+        let first = nearest_step(typical);
+        let start = self.try_l2(path_value(first))?;
+        let last = self.follow(first, start, -1)?;
+        if self.best.as_ref().is_some_and(|best| best.candidate.l2 == Some(path_value(first))) {
+            self.follow(first, start, 1)?;
+        }
+        // A few columns in large units set a λ under which the rest count for nothing, so nothing
+        // changes for many steps. The rest get a path of their own.
+        if self.settings.basis == BasisKind::None && !self.context.standardises(data) {
+            let evenness = evenness(&data.features, self.context);
+            let second = nearest_step(typical * evenness);
+            if evenness < 1e-3 && second < last {
+                let start = self.try_l2(path_value(second))?;
+                self.follow(second, start, -1)?;
             }
         }
         Ok(())
     }
 
-    /// Returns the validation score and the held-out loss.
-    fn try_l2(&mut self, l2: f64) -> Result<(f64, f64)> {
+    /// Goes on from `step`, which had the merit `top`, while there are gains. Returns the last step.
+    fn follow(&mut self, mut step: i32, mut top: Merit, direction: i32) -> Result<i32> {
+        let mut idle = 0;
+        for _ in 0..LONGEST_PATH {
+            step += direction;
+            let Merit { score, loss } = self.try_l2(path_value(step))?;
+            // Strong penalties can all score alike, so a falling loss counts as a gain too.
+            let gained = score > top.score + 1e-4 * top.score.abs() || loss < LOWER * top.loss;
+            top = Merit { score: top.score.max(score), loss: top.loss.min(loss) };
+            idle = if gained { 0 } else { idle + 1 };
+            if idle >= PATIENCE {
+                break;
+            }
+        }
+        Ok(step)
+    }
+
+    fn try_l2(&mut self, l2: f64) -> Result<Merit> {
         let (context, settings) = (self.context, self.settings);
         let effort = Effort {
             tolerance: crate::knob("LOOSE", 2e-3),
@@ -176,11 +225,11 @@ impl Path<'_> {
             ..Candidate::default()
         };
         self.candidates.push(candidate);
-        // Scores that differ only by the order of their sums are a tie.
-        let merit = (f64::from(mean as f32), -loss);
-        if self.best.as_ref().is_none_or(|best| merit > best.merit) {
+        let floor = if inputs.task == Task::Regress { 0.0 } else { NEGLIGIBLE_LOSS };
+        let merit = Merit { score: mean, loss: loss.max(floor) };
+        if self.best.as_ref().is_none_or(|best| merit.beats(best.merit)) {
             self.best = Some(Outcome { candidate, merit, point: point.unwrap_or_default(), contests });
         }
-        Ok((mean, loss))
+        Ok(merit)
     }
 }

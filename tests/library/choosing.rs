@@ -38,6 +38,26 @@ fn the_automatic_penalty_suits_separable_and_noisy_classes() {
 }
 
 #[test]
+fn the_automatic_penalty_does_not_vanish_on_separable_rows() {
+    each(classifiers(), |&method| {
+        let fit = fitted(&blobs(method, (100, 5), 2, 10.0)[0], &method.automatic()).1;
+        assert!(fit.l2 >= 1e-5, "{fit}");
+    });
+}
+
+#[test]
+fn the_automatic_penalty_sees_past_unscaled_noise_in_large_units() {
+    each(CHIEF, |&method| {
+        let [data, test] = blobs(method, (200, 2), 2, 4.0).map(|data| {
+            let rows = rows_of(data.features()).into_iter().flat_map(|x| [0.003 * x[0], 300.0 * x[1]]);
+            dataset(rows.collect(), 2, data.targets().clone())
+        });
+        let (model, fit) = fitted(&data, &TrainOptions { scale: Some(Scale::None), ..method.automatic() });
+        assert!(headline(&model, &test) > 0.95, "{fit}");
+    });
+}
+
+#[test]
 fn the_automatic_penalty_keeps_rare_classes_in_sight() {
     each(CHIEF.into_iter().flat_map(|method| [(method, 1.5), (method, 3.0)]), |&(method, distance)| {
         let sets = blobs(method, (600, 8), 25, distance);

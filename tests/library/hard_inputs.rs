@@ -123,6 +123,18 @@ fn separable_rows_without_a_penalty_end_and_claim_no_certificate() {
 }
 
 #[test]
+fn separable_rows_under_a_small_penalty_are_certified() {
+    let (random, sides) = (&mut seeded(3), alternating(100));
+    let value = |place: usize| {
+        normal(random) + if place.is_multiple_of(5) { 5.0 * sign(sides[place / 5]) } else { 0.0 }
+    };
+    let values: Vec<f64> = (0..500).map(value).collect();
+    each(supervised().flat_map(|method| [(method, 1e-4), (method, 1e-5)]), |&(method, l2)| {
+        certified(&dataset(values.clone(), 5, method.sides(&sides)), &method.options(l2));
+    });
+}
+
+#[test]
 fn an_impossible_tolerance_ends_near_the_optimum_and_is_not_claimed() {
     each(methods(), |method| {
         let (data, options) = (method.data((80, 5, 3), 4), method.options(1e-2));
