@@ -66,7 +66,11 @@ pub(super) fn validation(validation: &Validation) -> String {
     let chart = |title: &str, figure: fn(&Candidate) -> Option<f64>| {
         let point = |candidate: &Candidate| Some((place(candidate), figure(candidate)?));
         let winner = point(candidates.get(*chosen)?)?;
-        let label = |place: f64| values.get(place as usize).copied().map(number);
+        let label = |place: f64| {
+            values.get(place as usize).map(|&value| {
+                if along.0 == "l2" && value > 0.0 { format!("{value:e}") } else { number(value) }
+            })
+        };
         let x = Axis::whole(along.0, candidates.iter().map(place), label);
         let mut plot = Plot::new(x, Axis::linear(title, candidates.iter().filter_map(figure)));
         plot.dots(&[winner], 7.5, INK);

@@ -38,7 +38,10 @@ pub(super) fn section(report: &Report) -> Result<Option<String>> {
     }
     let describe = |&(row, figure): &(usize, f64)| {
         let actual = Answer::actual(&data.targets, inputs, row).map(|answer| answer.markup());
-        let label = data.row_names().map_or_else(|| format!("row {row}"), |names| name(&names[row]));
+        // A picture's folders would not fit under it.
+        let short =
+            |whole: &String| name(shape.and(whole.rsplit(std::path::is_separator).next()).unwrap_or(whole));
+        let label = data.row_names().map_or_else(|| format!("row {row}"), |names| short(&names[row]));
         (label, actual, Answer::predicted(report.predictions, inputs, row).markup(), number(figure))
     };
     let described = worst.iter().map(describe);

@@ -7,7 +7,7 @@ use image::RgbImage;
 use rayon::prelude::*;
 
 use super::destination::SHEET;
-use super::picture::{INK, WHITE, png};
+use super::picture::{GREY, INK, WHITE, png};
 use super::templates::Templates;
 use crate::{Model, Result};
 
@@ -44,8 +44,10 @@ pub fn templates_png(model: &Model) -> Result<Vec<u8>> {
     let mut sheet = RgbImage::from_pixel(columns * across + GAP, foot + footer_height, WHITE.into());
     for (place, (picture, label)) in (0..).zip(pictures.iter().zip(labels)) {
         let (left, top) = (GAP + place % columns * across, GAP + place / columns * down);
+        let edge = left + (side - width) / 2;
+        area(width + 2, height + 2).for_each(|(x, y)| sheet[(edge - 1 + x, top - 1 + y)] = GREY.into());
         for (x, y) in area(width, height) {
-            sheet[(left + (side - width) / 2 + x, top + y)] = picture[(x / zoom, y / zoom)];
+            sheet[(edge + x, top + y)] = picture[(x / zoom, y / zoom)];
         }
         let label = shortened(label, (side / size) as usize);
         write(

@@ -98,7 +98,7 @@ pub(super) fn breakdown(metrics: &Metrics) -> Option<String> {
 
 /// Every row or, of too many, those of least merit.
 fn listing(heading: &str, header: &[&str], mut rows: Vec<(Option<f64>, Vec<String>)>) -> String {
-    let mut note = "Each on its own.".to_owned();
+    let mut note = "Longer bars are better.".to_owned();
     if rows.len() > LISTED {
         rows.sort_by(|a, b| a.0.unwrap_or(f64::INFINITY).total_cmp(&b.0.unwrap_or(f64::INFINITY)));
         note = format!("The worst {LISTED} of {}. <code>eval --json</code> has them all.", rows.len());
