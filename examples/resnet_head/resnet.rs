@@ -15,11 +15,10 @@ fn convolution(
     stride: usize,
 ) -> Result<Conv2d> {
     let config = Conv2dConfig { padding: size / 2, stride, ..Default::default() };
-    candle_nn::conv2d_no_bias(from, to, size, config, weights.pp(conv))?.absorb_bn(&candle_nn::batch_norm(
-        to,
-        1e-5,
-        weights.pp(norm),
-    )?)
+    let norm = candle_nn::batch_norm(to, 1e-5, weights.pp(norm))?;
+    let folded = candle_nn::conv2d_no_bias(from, to, size, config, weights.pp(conv))?.absorb_bn(&norm)?;
+    // The running statistics are variables, so without `detach` every embedding would keep all its maps.
+    Ok(Conv2d::new(folded.weight().detach(), folded.bias().map(Tensor::detach), config))
 }
 
 struct Block {
