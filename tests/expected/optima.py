@@ -67,7 +67,7 @@ def classifiers(name: str, raw: Array, x: Array, y: Array, l2: float) -> None:
     n, classes = len(y), np.unique(y)
     c, uncentred = 1 / (n * l2), raw / raw.std(0)
     words = [np.where(y == k, 1, -1) for k in (classes if len(classes) > 2 else classes[1:])]
-    per_output = [
+    per_output: list[tuple[str, Any, Array, dict[str, Any]]] = [
         ("logistic", LogisticRegression(C=c, **NEWTON), x, {}),
         ("logistic", LogisticRegression(C=c, **NEWTON), raw, {"scale": "none"}),
         ("squared", RidgeClassifier(alpha=n * l2), x, {}),
@@ -113,7 +113,7 @@ def regressors(name: str, raw: Array, x: Array, y: Array, l2: float) -> None:
     model = KernelRidge(alpha=n * l2, kernel="rbf", gamma=0.1).fit(x, y)
     objective = np.mean((model.predict(x) - y) ** 2) / 2 + l2 / 2 * model.dual_coef_ @ model.predict(x)
     record(name, model, objective, loss="squared", gamma=0.1, bias=False, **common)
-    tubes = [
+    tubes: list[tuple[Any, Array, dict[str, Any]]] = [
         (svm.SVR(C=c, kernel="linear", epsilon=10, tol=1e-8), x, {}),
         (svm.LinearSVR(C=c, epsilon=10, **LIBLINEAR), uncentred, {"bias": False}),
         (svm.SVR(C=c, gamma=0.1, epsilon=10, tol=1e-8), x, {"gamma": 0.1}),
