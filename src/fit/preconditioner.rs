@@ -29,6 +29,7 @@ pub(super) struct Preconditioner {
     /// The variance left outside the subspace in each column.
     outside: Vec<f64>,
     l2: f64,
+    compares_outputs: bool,
     /// The blocks before the penalty, and the rows' curvatures that they were built from.
     sampled: (Vec<Mat<f32>>, Vec<f32>),
     random: Random,
@@ -56,6 +57,14 @@ fn affordable_rank(source: &Source, passes: usize) -> usize {
     std::iter::once(columns).chain(ranks).find(fits).unwrap_or(0)
 }
 
+/// Removes what the rows of a matrix have in common. A loss that compares outputs cannot see that part,
+/// so the optimum has none.
+fn centre(matrix: &mut [f64], columns: usize) {
+    let (mut mean, share) = (vec![0.0; columns], columns as f64 / matrix.len() as f64);
+    matrix.chunks_exact(columns).for_each(|row| mean.iter_mut().zip(row).for_each(|(mean, value)| *mean += share * value));
+    matrix.chunks_exact_mut(columns).for_each(|row| row.iter_mut().zip(&mean).for_each(|(value, mean)| *value -= mean));
+}
+
 impl Preconditioner {
     pub(super) fn new(source: &Source, seed: u64) -> Self {
         Self {
@@ -64,6 +73,7 @@ impl Preconditioner {
             curvature: vec![1.0; source.problem.outputs],
             outside: Vec::new(),
             l2: f64::NAN,
+compares_outputs: source.problem.loss.compares_outputs(),
             sampled: (Vec::new(), Vec::new()),
             random: seeded(seed.wrapping_add(source.cluster.rank() as u64)),
         }
@@ -195,6 +205,15 @@ impl Preconditioner {
 
     /// For the weights [outputs, columns] followed by any biases.
     pub(super) fn apply(&self, gradient: &mut [f64]) {
+        self.apply_by_output(gradient);
+        if self.compares_outputs {
+            let (weights, biases) = gradient.split_at_mut(self.curvature.len() * self.outside.len());
+            centre(weights, self.outside.len());
+            centre(biases, 1);
+        }
+    }
+
+    fn apply_by_output(&self, gradient: &mut [f64]) {
         let (basis, outputs) = (self.subspace.basis.as_ref(), self.curvature.len());
         let (columns, rank) = basis.shape();
         let (weights, biases) = gradient.split_at_mut(outputs * columns);

@@ -65,7 +65,7 @@ impl Subspace {
             let rows = draw(Self::sample_size(rank));
             basis = orthonormal(source.combine(&rows, &source.project(&rows, basis.as_ref())?, rank)?);
         }
-        let rows = draw(Self::sample_size(rank));
+        let rows = draw((Self::sample_size(rank) as f64 * crate::knob("MOM", 1.0)) as usize);
         let mut moments = [gram(&source.project(&rows, basis.as_ref())?, rank)];
         source.sum_lower(&mut moments);
         let [moments] = moments;

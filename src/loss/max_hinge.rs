@@ -49,6 +49,10 @@ impl RowLoss for MaxHinge {
         row * self.width()
     }
 
+    fn compares_outputs(&self) -> bool {
+        true
+    }
+
     fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor> {
         let shortfalls = self.shortfalls(scores, &targets[0])?;
         let lesser = shortfalls.broadcast_lt(&shortfalls.detach().max_keepdim(1)?)?;

@@ -111,6 +111,10 @@ impl<C: Curve> RowLoss for Pairs<C> {
         usize::from(C::KINKED) * self.starts[row]
     }
 
+    fn compares_outputs(&self) -> bool {
+        self.width > 1 && self.boundaries.len() == self.starts.len()
+    }
+
     fn boundary(&self, row: usize) -> usize {
         self.boundaries[self.boundaries.partition_point(|&boundary| boundary < row)]
     }

@@ -37,6 +37,10 @@ impl<C: Curve> RowLoss for Rivals<C> {
         usize::from(C::KINKED) * row * self.width()
     }
 
+    fn compares_outputs(&self) -> bool {
+        true
+    }
+
     fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor> {
         self.curve.formula(&leads(scores, &targets[0])?)?.sum(1)
     }

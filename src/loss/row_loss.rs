@@ -20,6 +20,11 @@ pub(crate) trait RowLoss: Send + Sync {
         0
     }
 
+    /// Whether it sees only differences between a row's scores, so that the row's slopes sum to zero.
+    fn compares_outputs(&self) -> bool {
+        false
+    }
+
     /// The first row from `row` on at which a block may start. Ranking keeps groups together.
     fn boundary(&self, row: usize) -> usize {
         row

@@ -24,6 +24,10 @@ impl RowLoss for Softmax {
         self.0.classes
     }
 
+    fn compares_outputs(&self) -> bool {
+        true
+    }
+
     fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor> {
         let lowered = scores.broadcast_sub(&scores.detach().max_keepdim(1)?)?;
         (lowered.exp()?.sum_keepdim(1)?.log()? - lowered.gather(&targets[0], 1)?)?.squeeze(1)

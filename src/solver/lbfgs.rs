@@ -46,7 +46,7 @@ impl History {
         if let Some((_, change, product)) = self.pairs.back() {
             let mut implied: Vec<f64> = change.iter().map(|&change| change.into()).collect();
             precondition(&mut implied);
-            let scale = product / dot(change, &implied);
+            let scale = (product / dot(change, &implied)).powf(crate::knob("GAMMA", 1.0));
             direction.iter_mut().for_each(|value| *value *= scale);
         }
         for ((step, change, product), share) in self.pairs.iter().zip(shares.iter().rev()) {
