@@ -148,6 +148,18 @@ impl<'a> Fitter<'a> {
         Ok(solution)
     }
 
+    /// The last fit's scores of the training rows, [rows, outputs], if the backend holds them all.
+    pub(crate) fn scores(&mut self) -> Result<Option<Vec<f32>>> {
+        if self.objective.source.problem.segments.len() > 1 {
+            return Ok(None);
+        }
+        self.objective.evaluate(&self.point, Scope::Bias)?;
+        let [scores, _] = self.objective.source.backend.state()?;
+        let mut scores = scores.into_owned();
+        scores.iter_mut().zip(self.target_centre.iter().cycle()).for_each(|(score, &centre)| *score += centre as f32);
+        Ok(Some(scores))
+    }
+
     /// The last fit's weights, for the user's features.
     pub(crate) fn weights(&self) -> Weights {
         let (weights, biases) = self.point.split_at(self.objective.last.0.len());

@@ -11,7 +11,7 @@
 mod lbfgs;
 mod vector;
 
-use lbfgs::{History, Position};
+use lbfgs::{Descent, Position};
 use serde::{Deserialize, Serialize};
 pub(crate) use vector::dot;
 
@@ -100,8 +100,8 @@ pub(crate) fn minimise(
         refuse!(Data, "the loss overflows; divide the largest features or targets by a constant");
     }
     let mut solver = Solver {
-        history: History::new(start.len()),
-        bias_history: History::new(1),
+        descent: Descent::new(start.len()),
+        bias_descent: Descent::new(1),
         best: (at.value, start.clone()),
         here: Position { point: start, at },
         bound: f64::NEG_INFINITY,
@@ -122,8 +122,8 @@ struct Solver<'a> {
     objective: &'a mut dyn Objective,
     settings: &'a Settings,
     here: Position,
-    history: History,
-    bias_history: History,
+    descent: Descent,
+    bias_descent: Descent,
     best: (f64, Vec<f64>),
     bound: f64,
     passes: usize,
@@ -151,9 +151,7 @@ impl Solver<'_> {
                 self.objective.refresh(self.passes)?;
                 next_refresh = step + 2 + (step as f64 * crate::knob("REFRESH", 0.6)) as usize;
             }
-            let mut direction = self.direction();
-            // A Newton step would gain half of this, were the Hessian known.
-            let decrement = -dot(&self.here.at.gradient, &direction);
+            let (mut direction, decrement) = self.direction();
             let slack = self.here.at.value - self.here.at.minorant;
             let promised = if provable { self.promised_gap().min(self.gap()) } else { decrement + slack };
             watch(self.passes, self.best.0, promised / self.size());
@@ -188,13 +186,13 @@ impl Solver<'_> {
                     *mu = (*mu * crate::knob("SHRINK", 0.6)).max(crate::knob("MUMIN", 0.05) * settings.unit);
                     self.objective.recentre(*mu)?;
                     self.stand_at(self.here.point.clone())?;
-                    (direction, since_recentring) = (self.direction(), 0);
+                    (direction, since_recentring) = (self.direction().0, 0);
                 }
             }
             if self.advance(&direction)? {
                 failures = 0;
             } else {
-                self.history.clear();
+                self.descent.forget();
                 self.stand_at(self.here.point.clone())?;
                 (failures, next_refresh) = (failures + 1, 0);
             }
@@ -202,13 +200,13 @@ impl Solver<'_> {
         unreachable!("the passes are limited")
     }
 
-    fn direction(&self) -> Vec<f64> {
-        self.history
-            .direction(&self.here.at.gradient, |vector| self.objective.precondition(vector, Scope::All))
+    fn direction(&self) -> (Vec<f64>, f64) {
+        self.descent
+            .direction(&self.here, |vector| self.objective.precondition(vector, Scope::All))
     }
 
     fn advance(&mut self, direction: &[f64]) -> Result<bool> {
-        let next = self.history.search(&self.here, direction, |point| {
+        let next = self.descent.search(&self.here, direction, |point| {
             self.passes += 1;
             self.objective.evaluate(point, Scope::All)
         })?;
@@ -216,6 +214,7 @@ impl Solver<'_> {
     }
 
     fn stand_at(&mut self, point: Vec<f64>) -> Result<()> {
+        self.descent.interrupt();
         self.passes += 1;
         let at = self.objective.evaluate(&point, Scope::All)?;
         self.arrive(Position { point, at });
@@ -286,15 +285,16 @@ impl Solver<'_> {
             let (first, mut point) = (self.weights(), self.here.point.clone());
             let at = Evaluation { gradient: self.here.at.gradient[first..].to_vec(), ..self.here.at };
             let mut bias = Position { point: point[first..].to_vec(), at };
+            self.bias_descent.interrupt();
             for _ in 0..50 {
                 let precondition = |vector: &mut [f64]| self.objective.precondition(vector, Scope::Bias);
-                let direction = self.bias_history.direction(&bias.at.gradient, precondition);
-                let next = self.bias_history.search(&bias, &direction, |bias| {
+                let (direction, _) = self.bias_descent.direction(&bias, precondition);
+                let next = self.bias_descent.search(&bias, &direction, |bias| {
                     point[first..].copy_from_slice(bias);
                     self.objective.evaluate(&point, Scope::Bias)
                 })?;
                 let Some(next) = next else {
-                    self.bias_history.clear();
+                    self.bias_descent.forget();
                     break;
                 };
                 bias = next;

@@ -88,6 +88,8 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
     }));
 
     let head = head(fitter.weights(), &settings, context);
+    // Ranking was fitted on rows in another order, and the outliers' threshold needs the saved scores.
+    let scores = fitter.scores()?.filter(|_| !matches!(task, Task::Rank | Task::Outliers));
     drop(fitter);
     if !head.weight.iter().chain(&head.bias).all(|weight| weight.is_finite()) {
         refuse!(
@@ -96,7 +98,7 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
         );
     }
     let mut predictions =
-        settings.decide(head.head_scores(&expansion.data.features, &Device::Cpu)?, &inputs, false);
+        settings.decide(scores.map_or_else(|| head.head_scores(&expansion.data.features, &Device::Cpu), Ok)?, &inputs, false);
     let mut fit = Fit {
         objective: solution.value,
         gap: solution.gap,
