@@ -86,6 +86,9 @@ impl Pass {
 pub(crate) trait Backend {
     fn pass(&mut self, request: Request) -> Result<Pass>;
 
+    /// Makes the next pass, which must be given weights, owe nothing to earlier ones.
+    fn start_afresh(&mut self) {}
+
     /// The last pass's scores [rows, width], and the dual centres.
     fn state(&self) -> Result<[Cow<'_, [f32]>; 2]>;
 

@@ -26,6 +26,8 @@ pub(crate) struct SimdBackend {
     slopes: Vec<f32>,
     gradient: Vec<f64>,
     centres: Vec<f32>,
+    /// Full for the first pass after starting afresh, whose step is the whole of the weights.
+    precision: Precision,
 }
 
 /// What one thread does with each of its rows.
@@ -34,6 +36,7 @@ struct Sweep<'a> {
     request: Request<'a>,
     step: Option<Multiplier>,
     bias_step: Vec<f32>,
+    precision: Precision,
 }
 
 impl SimdBackend {
@@ -50,6 +53,7 @@ impl SimdBackend {
             slopes: vec![0.0; rows * width],
             gradient: vec![0.0; problem.outputs * columns],
             centres: vec![0.0; problem.loss.duals_before(rows)],
+            precision: Precision::Rounded,
             problem,
         }
     }
@@ -63,7 +67,7 @@ impl SimdBackend {
         let old = self.applied.iter().map(|applied| largest(&applied.0)).fold(0.0, f32::max);
         let old_bias = self.applied.iter().map(|applied| largest(&applied.1)).fold(0.0, f32::max);
         if old > 4.0 * new || old_bias > 16.0 * (1.0 + largest(bias)) {
-            *self = Self { centres: std::mem::take(&mut self.centres), ..Self::new(self.problem.clone()) };
+            self.start_afresh();
         }
     }
 
@@ -78,14 +82,14 @@ impl SimdBackend {
         };
         let step = weights.filter(|&weights| weights != &applied[..]).map(|weights| {
             let mut step: Vec<f32> = difference(weights, applied);
-            let multiplier = Multiplier::new(&problem.features, &mut step, Precision::Rounded);
+            let multiplier = Multiplier::new(&problem.features, &mut step, self.precision);
             advance(applied, &step);
             multiplier
         });
         let bias_step: Vec<f32> = difference(&segment.pick(request.bias, 1), applied_bias);
         advance(applied_bias, &bias_step);
         let bias_step = bias_step.repeat(problem.features.block_rows(loss.width()));
-        let sweep = Sweep { problem, request, step, bias_step };
+        let sweep = Sweep { problem, request, step, bias_step, precision: self.precision };
 
         let reads_features = sweep.step.is_some() || request.gradient;
         let work =
@@ -133,8 +137,7 @@ impl Sweep<'_> {
         let (features, loss) = (&self.problem.features, &*self.problem.loss);
         let (width, sharpness) = (loss.width(), self.request.mu.recip() as f32);
         let size = features.block_rows(width);
-        let mut gradient =
-            self.request.gradient.then(|| Accumulator::new(features, width, Precision::Rounded));
+        let mut gradient = self.request.gradient.then(|| Accumulator::new(features, width, self.precision));
         let (mut pass, mut terms) = (Pass::zeros(width, 0), Terms::default());
         // The bias gradient is summed a whole block wide, and folded at the end.
         let mut slope_sums = vec![0.0; size * width];
@@ -217,7 +220,13 @@ impl Backend for SimdBackend {
                 &mut pass,
             );
         }
+        self.precision = Precision::Rounded;
         Ok(Pass { gradient: if request.gradient { self.gradient.clone() } else { Vec::new() }, ..pass })
+    }
+
+    fn start_afresh(&mut self) {
+        let centres = std::mem::take(&mut self.centres);
+        *self = Self { centres, precision: Precision::Full, ..Self::new(self.problem.clone()) };
     }
 
     fn state(&self) -> Result<[Cow<'_, [f32]>; 2]> {

@@ -11,11 +11,11 @@ use crate::matrix::split_evenly;
 use crate::random::Random;
 use crate::simd::math;
 
-/// Visits each of this process's rows, on all cores, with its weighted curvature in its segment's
-/// outputs. Each thread gathers into its own `T`; they are returned in row order.
+/// Visits each of this process's rows, on all cores, with its slopes and weighted curvature in its
+/// segment's outputs. Each thread gathers into its own `T`; they are returned in row order.
 pub(super) fn visit<T: Default + Send>(
     source: &Source,
-    visit: impl Fn(&mut T, &Segment, usize, &[f32]) + Sync,
+    visit: impl Fn(&mut T, &Segment, usize, &[f32], &[f32]) + Sync,
 ) -> Result<Vec<T>> {
     let [scores, centres] = source.backend.state()?;
     let (problem, loss) = (&*source.problem, &*source.problem.loss);
@@ -30,11 +30,13 @@ pub(super) fn visit<T: Default + Send>(
         {
             let (scores, centres) = (&scores[loss.scores_of(&rows)], &centres[loss.duals_of(&rows)]);
             terms.fill(loss, &Block { rows: rows.clone(), scores, centres, sharpness });
-            for (row, curvature) in rows.zip(terms.curvature.chunks_exact_mut(width)) {
+            for ((row, slopes), curvature) in
+                rows.zip(terms.slopes.chunks_exact(width)).zip(terms.curvature.chunks_exact_mut(width))
+            {
                 if let Some(weights) = &problem.weights {
                     curvature.iter_mut().for_each(|curvature| *curvature *= weights[row]);
                 }
-                visit(&mut gathered, segment, row, curvature);
+                visit(&mut gathered, segment, row, slopes, curvature);
             }
         }
         gathered
@@ -45,7 +47,7 @@ pub(super) fn visit<T: Default + Send>(
 /// Each of this process's rows' total curvature, and each output's mean over all processes.
 pub(super) fn totals(source: &Source) -> Result<(Vec<f32>, Vec<f64>)> {
     let outputs = source.problem.outputs;
-    let parts = visit(source, |(by_row, by_output): &mut (Vec<f32>, Vec<f64>), segment, _, curvature| {
+    let parts = visit(source, |(by_row, by_output): &mut (Vec<f32>, Vec<f64>), segment, _, _, curvature| {
         by_row.push(math::sum(curvature));
         by_output.resize(outputs, 0.0);
         segment
@@ -61,6 +63,18 @@ pub(super) fn totals(source: &Source) -> Result<(Vec<f32>, Vec<f64>)> {
     }
     source.cluster.sum(&mut by_output);
     Ok((by_row, by_output))
+}
+
+/// The size of a slope that is not zero, `Σ r² / Σ |r|`, over all processes. It is 0 if all are.
+pub(super) fn typical_slope(source: &Source) -> Result<f64> {
+    let parts = visit(source, |sums: &mut [f64; 2], _, _, slopes, _| {
+        let [squares, sizes] =
+            slopes.iter().fold([0.0; 2], |sums, slope| [sums[0] + slope * slope, sums[1] + slope.abs()]);
+        *sums = [sums[0] + f64::from(squares), sums[1] + f64::from(sizes)];
+    })?;
+    let mut sums = parts.iter().fold([0.0; 2], |sums, part| [sums[0] + part[0], sums[1] + part[1]]);
+    source.cluster.sum(&mut sums);
+    Ok(sums[0] / sums[1].max(1e-300))
 }
 
 /// About `count` places, drawn in proportion to their `sizes` without repeats, each with the inverse

@@ -1,7 +1,10 @@
 //! Fits one loss to one set of rows, for one λ after another, each fit starting from the last.
 
+mod budget;
 mod coordinates;
 mod curvature;
+mod hessian;
+mod linalg;
 mod objective;
 mod preconditioner;
 mod source;
@@ -19,7 +22,7 @@ use source::Source;
 use crate::Result;
 use crate::backend::{Backend, Problem, SimdBackend, TensorBackend};
 use crate::cluster::Cluster;
-use crate::solver::{Objective, Scope, Settings, Solution, minimise};
+use crate::solver::{Objective, Scope, Settings, Solution, Watcher, minimise};
 
 /// A problem, and what else defines its objective.
 pub(crate) struct Job {
@@ -49,7 +52,6 @@ pub(crate) struct Fitter<'a> {
     objective: Penalised<'a>,
     point: Vec<f64>,
     at_zero: f64,
-    kinked: bool,
     target_centre: Vec<f64>,
 }
 
@@ -105,17 +107,26 @@ impl<'a> Fitter<'a> {
         };
         let preconditioner = Preconditioner::new(&source, seed);
         let last = (vec![0.0; weights], Vec::new());
-        let mut objective =
-            Penalised { source, preconditioner, l2: 0.0, adds_origin: job.adds_origin, unit, last };
+        let mut objective = Penalised {
+            source,
+            preconditioner,
+            l2: 0.0,
+            adds_origin: job.adds_origin,
+            unit,
+            kinked: duals > 0.0,
+            on_kinks: 0.0,
+            evaluations: 0,
+            last,
+        };
         let point = vec![0.0; weights + biases];
         let at_zero = objective.evaluate(&point, Scope::Bias)?.value;
-        Ok(Self { objective, point, at_zero, kinked: duals > 0.0, target_centre: job.target_centre })
+        Ok(Self { objective, point, at_zero, target_centre: job.target_centre })
     }
 
     /// A penalty of middling strength for these features, from which to search.
     pub(crate) fn typical_l2(&self) -> f64 {
         let variance: f64 = self.objective.source.coordinates.spread.iter().sum();
-        let typical = 3e-4 * variance / if self.kinked { self.objective.unit } else { 1.0 };
+        let typical = 3e-4 * variance / if self.objective.kinked { self.objective.unit } else { 1.0 };
         if typical.is_normal() { typical } else { 1.0 }
     }
 
@@ -126,12 +137,7 @@ impl<'a> Fitter<'a> {
         }
     }
 
-    pub(crate) fn fit(
-        &mut self,
-        l2: f64,
-        effort: Effort,
-        watch: &mut dyn FnMut(usize, f64, f64),
-    ) -> Result<Solution> {
+    pub(crate) fn fit(&mut self, l2: f64, effort: Effort, watch: Watcher) -> Result<Solution> {
         self.objective.l2 = l2;
         let settings = Settings {
             l2,
@@ -141,7 +147,7 @@ impl<'a> Fitter<'a> {
             max_passes: effort.max_passes,
             at_zero: self.at_zero,
             unit: self.objective.unit,
-            mu: self.kinked.then_some(self.objective.source.mu),
+            kinked: self.objective.kinked,
         };
         let solution = minimise(&mut self.objective, self.point.clone(), &settings, watch)?;
         self.point.clone_from(&solution.point);
@@ -156,7 +162,10 @@ impl<'a> Fitter<'a> {
         self.objective.evaluate(&self.point, Scope::Bias)?;
         let [scores, _] = self.objective.source.backend.state()?;
         let mut scores = scores.into_owned();
-        scores.iter_mut().zip(self.target_centre.iter().cycle()).for_each(|(score, &centre)| *score += centre as f32);
+        scores
+            .iter_mut()
+            .zip(self.target_centre.iter().cycle())
+            .for_each(|(score, &centre)| *score += centre as f32);
         Ok(Some(scores))
     }
 

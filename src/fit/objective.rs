@@ -1,5 +1,6 @@
 //! The one place where loss, bias, penalty, coordinates and processes add up to the objective.
 
+use super::curvature::typical_slope;
 use super::preconditioner::Preconditioner;
 use super::source::Source;
 use crate::Result;
@@ -17,6 +18,11 @@ pub(super) struct Penalised<'a> {
     pub(super) adds_origin: bool,
     /// The typical size of a score.
     pub(super) unit: f64,
+    pub(super) kinked: bool,
+    /// Since the backend last started afresh.
+    pub(super) evaluations: usize,
+    /// How many of a row's terms sat on a kink at the last refresh.
+    pub(super) on_kinks: f64,
     /// The weights and the backend's bias at the last point.
     pub(super) last: (Vec<f64>, Vec<f64>),
 }
@@ -29,7 +35,8 @@ impl Objective for Penalised<'_> {
         self.last.1 = (at_centre.iter().enumerate())
             .map(|(output, centre)| biases.get(output).unwrap_or(&0.0) - centre)
             .collect();
-        let moved = weights != self.last.0;
+        let moved = self.evaluations == 0 || weights != self.last.0;
+        self.evaluations += 1;
         if moved {
             self.last.0 = weights.to_vec();
         }
@@ -66,10 +73,26 @@ impl Objective for Penalised<'_> {
         }
         sums.truncate(first_bias + biases.len());
         let smoothed = minorant - 0.5 * source.mu * distance + rest;
-        Ok(Evaluation { value: loss + rest, smoothed, minorant: minorant + rest, gradient: sums, rounding })
+        let score_rounding = 2.0 * ROUNDING * self.unit;
+        Ok(Evaluation {
+            value: loss + rest,
+            smoothed,
+            minorant: minorant + rest,
+            gradient: sums,
+            rounding,
+            kink_rounding: if loss > 0.0 { score_rounding * self.on_kinks } else { 0.0 },
+            slope_rounding: score_rounding * self.preconditioner.total_curvature(),
+            on_kinks: self.on_kinks,
+        })
     }
 
-    fn recentre(&mut self, mu: f64) -> Result<()> {
+    fn recentre(&mut self) -> Result<()> {
+        // The smoothing falls until a typical dual value spans a twentieth of the margin. Less would
+        // slow the steps more than it speeds the centres. On separable rows the duals are tiny, so it rises.
+        let (mu, dual) = (self.source.mu, typical_slope(&self.source)?);
+        let next = (crate::knob("MUMIN", 0.07) * self.unit / dual.min(1.0))
+            .clamp(crate::knob("SHRINK", 0.6) * mu, 8.0 * mu)
+            .min(1e12 * self.unit);
         let request = Request {
             weights: None,
             bias: &self.last.1,
@@ -78,12 +101,28 @@ impl Objective for Penalised<'_> {
             recentre: true,
         };
         self.source.backend.pass(request)?;
-        self.source.mu = mu;
+        if crate::knob("TRACE", 0.0) > 0.0 {
+            eprintln!("  mu {next:.3} dual {dual:.2e}");
+        }
+        self.source.mu = next;
         Ok(())
     }
 
-    fn refresh(&mut self, passes: usize) -> Result<()> {
-        self.preconditioner.refresh(&self.source, self.l2, passes)
+    fn refresh(&mut self, passes: usize) -> Result<f64> {
+        let cost = self.preconditioner.refresh(&self.source, self.l2, passes)?;
+        if self.kinked {
+            self.on_kinks = self.preconditioner.total_curvature() * self.source.mu;
+        }
+        Ok(cost)
+    }
+
+    fn shed_rounding(&mut self, after: usize) -> bool {
+        let due = self.evaluations >= after;
+        if due {
+            self.source.backend.start_afresh();
+            self.evaluations = 0;
+        }
+        due
     }
 
     fn precondition(&self, gradient: &mut [f64], scope: Scope) {

@@ -1,9 +1,9 @@
 //! The directions in which the rows vary most, from one round of subspace iteration on a sample
 //! (Halko, Martinsson and Tropp, 2011).
 
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, Mat, MatRef, Par};
+use faer::Mat;
 
+use super::linalg::{gram, orthonormal};
 use super::source::Source;
 use crate::Result;
 use crate::random::{Random, sample};
@@ -15,27 +15,6 @@ pub(super) struct Subspace {
     pub(super) moments: Mat<f32>,
     /// About the largest variance that is left outside.
     pub(super) tail: f64,
-}
-
-/// The lower triangle of `Zᵀ Z` for `Z` [rows, width], given row by row.
-pub(super) fn gram(rows: &[f32], width: usize) -> Mat<f32> {
-    let mut gram = Mat::zeros(width, width);
-    if !rows.is_empty() {
-        let (z, full) =
-            (MatRef::from_row_major_slice(rows, rows.len() / width, width), BlockStructure::Rectangular);
-        matmul(
-            &mut gram,
-            BlockStructure::TriangularLower,
-            Accum::Replace,
-            z.transpose(),
-            full,
-            z,
-            full,
-            1.0,
-            Par::Seq,
-        );
-    }
-    gram
 }
 
 impl Subspace {
@@ -61,27 +40,28 @@ impl Subspace {
             let (rows, first) = (draw(rank), source.cluster.rank() * rank / source.cluster.size());
             let mut picks = vec![0.0; rows.len() * rank];
             (0..rows.len()).for_each(|row| picks[row * rank + (first + row) % rank] = 1.0);
-            basis = orthonormal(source.combine(&rows, &picks, rank)?);
+            let start = orthonormal(source.combine(&rows, &picks, rank)?);
             let rows = draw(Self::sample_size(rank));
-            basis = orthonormal(source.combine(&rows, &source.project(&rows, basis.as_ref())?, rank)?);
+            basis = orthonormal(source.combine(&rows, &source.project(&rows, start.as_ref())?, rank)?);
         }
-        let rows = draw((Self::sample_size(rank) as f64 * crate::knob("MOM", 1.0)) as usize);
+        let rows = draw(Self::sample_size(rank));
         let mut moments = [gram(&source.project(&rows, basis.as_ref())?, rank)];
         source.sum_lower(&mut moments);
         let [moments] = moments;
-        let moments = moments * faer::Scale(source.cluster.total(rows.len() as f64).recip() as f32);
+        let mut moments = moments * faer::Scale(source.cluster.total(rows.len() as f64).recip() as f32);
         let last = rank - rank.div_ceil(8)..rank;
         let tail =
             last.clone().map(|index| f64::from(moments[(index, index)])).sum::<f64>() / last.len() as f64;
+
+        // A sample can miss a rare column altogether. Some of its full variance keeps steps finite.
+        for (index, vector) in basis.col_iter().enumerate() {
+            let variance: f64 = vector
+                .iter()
+                .zip(&source.coordinates.spread)
+                .map(|(&part, spread)| f64::from(part * part) * spread)
+                .sum();
+            moments[(index, index)] = moments[(index, index)].max(1e-2 * variance as f32);
+        }
         Ok(Self { basis, moments, tail })
     }
-}
-
-fn orthonormal(mut vectors: Mat<f32>) -> Mat<f32> {
-    let largest = vectors.norm_max();
-    if !largest.is_normal() {
-        return Mat::identity(vectors.nrows(), vectors.ncols());
-    }
-    vectors *= faer::Scale(largest.recip());
-    vectors.qr().compute_thin_Q()
 }

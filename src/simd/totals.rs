@@ -51,7 +51,10 @@ impl Totals {
                 for (four, totals) in totals.chunks_mut(4).enumerate() {
                     // `Isa::interleave` deals the columns out to the two vectors in fours.
                     let place = if pairs { four % 2 * width / 2 + four / 2 * 4 } else { four * 4 };
-                    totals.iter_mut().zip(&sums[place..place + 4]).for_each(|(total, &sum)| *total += unit * f64::from(sum));
+                    totals
+                        .iter_mut()
+                        .zip(&sums[place..place + 4])
+                        .for_each(|(total, &sum)| *total += unit * f64::from(sum));
                 }
             }
         }
@@ -62,7 +65,12 @@ impl Totals {
 /// The rows with any slope, and their slopes as 32-bit words [step down the rows, output]. With
 /// `pairs`, a word holds two rows' slopes as multiples of the returned unit.
 #[inline(always)]
-fn pack<'a>(pairs: bool, rows: &Rows<'a>, slopes: &mut [f32], outputs: usize) -> (Vec<&'a [u8]>, Vec<f32>, f32) {
+fn pack<'a>(
+    pairs: bool,
+    rows: &Rows<'a>,
+    slopes: &mut [f32],
+    outputs: usize,
+) -> (Vec<&'a [u8]>, Vec<f32>, f32) {
     let (multiples, unit) = if pairs { round_to_i16(slopes) } else { (Vec::new(), 1.0) };
     let mut live = Vec::with_capacity(rows.len() + 1);
     let mut words: Vec<f32> = Vec::with_capacity(slopes.len());
@@ -135,7 +143,13 @@ impl FormatKernel for Accumulate<'_> {
 impl Accumulate<'_> {
     /// One step of columns, at byte `at` of the panel, against `C` outputs.
     #[inline(always)]
-    unsafe fn tile<I: Isa, F: Format, const C: usize>(&mut self, at: usize, step: usize, output: usize, pace: usize) {
+    unsafe fn tile<I: Isa, F: Format, const C: usize>(
+        &mut self,
+        at: usize,
+        step: usize,
+        output: usize,
+        pace: usize,
+    ) {
         let outputs = self.totals.outputs;
         let mut sums = [[I::splat(0.0); 2]; C];
         // SAFETY: the panel has room for the most rows that `add` passes and holds whole steps, `pack`
@@ -150,7 +164,8 @@ impl Accumulate<'_> {
             };
             outer_product::<I, F, C>(&mut sums, features, words);
             I::prefetch(next);
-            (from, words, next) = (from.wrapping_add(F::DEPTH * PANEL), words.wrapping_add(outputs), next.wrapping_add(pace));
+            (from, words, next) =
+                (from.wrapping_add(F::DEPTH * PANEL), words.wrapping_add(outputs), next.wrapping_add(pace));
         }
         self.next = next;
         let unit = I::splat(self.unit);

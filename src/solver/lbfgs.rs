@@ -7,7 +7,7 @@ use super::vector::{add_scaled, dot};
 use crate::Result;
 
 /// Trial points in one line search before it gives up.
-const TRIALS: usize = 16;
+const TRIALS: usize = 24;
 
 /// A point and what the objective is there.
 #[derive(Clone)]
@@ -56,14 +56,15 @@ impl Descent {
         if let Some((_, change, product)) = self.pairs.back() {
             let mut implied: Vec<f64> = change.iter().map(|&change| change.into()).collect();
             precondition(&mut implied);
-            let scale = crate::knob("BOOST", 1.3) * product / dot(change, &implied);
+            let scale = product / dot(change, &implied);
             direction.iter_mut().for_each(|value| *value *= scale);
         }
         for ((step, change, product), share) in self.pairs.iter().zip(shares.iter().rev()) {
             let correction = share - dot(change, &direction) / product;
             add_scaled(&mut direction, correction, step);
         }
-        let decrement = 2.0 * (here.at.smoothed - from.at.smoothed).max(0.0) - dot(&from.at.gradient, &direction);
+        let decrement =
+            2.0 * (here.at.smoothed - from.at.smoothed).max(0.0) - dot(&from.at.gradient, &direction);
         (direction, decrement)
     }
 
@@ -81,8 +82,8 @@ impl Descent {
         if start >= 0.0 || !start.is_finite() {
             return Ok(None);
         }
-        // Steps with the slope there: the longest that is too short, and the shortest that is too long.
-        let (mut short, mut long) = ((0.0, start), None);
+        // The longest step that is too short, and the shortest that is too long.
+        let (mut short, mut long) = (Probe { length: 0.0, rise: 0.0, slope: start }, None);
         let mut length = 1.0;
         for trial in 1..=TRIALS {
             let mut point = from.point.clone();
@@ -93,14 +94,21 @@ impl Descent {
 
             let (share, bend) = (start / (start - slope), length * (slope - start));
             let misfit = (rise - 0.5 * length * (start + slope)).abs();
-            if (0.25..=3.0).contains(&share) && misfit <= crate::knob("FIT", 0.02) * bend + 0.1 * from.at.rounding {
+            if (0.25..=3.0).contains(&share)
+                && misfit <= crate::knob("FIT", 0.02) * bend + 0.1 * from.at.rounding
+            {
                 self.remember(from, &reached, bend);
                 self.lowest = Some(interpolate(from, &reached, share, bend));
                 return Ok(Some(reached));
             }
             // Where values differ only by rounding, slopes decide (Hager and Zhang, 2005).
             let unclear = rise.abs() <= from.at.rounding;
-            let lower = rise.is_finite() && if unclear { slope <= -0.8 * start } else { slope <= 0.0 || rise <= 1e-4 * length * start };
+            let lower = rise.is_finite()
+                && if unclear {
+                    slope <= -0.8 * start
+                } else {
+                    slope <= 0.0 || rise <= 1e-4 * length * start
+                };
             if lower && (slope >= 0.9 * start || (trial == TRIALS && !unclear)) {
                 self.remember(from, &reached, bend);
                 return Ok(Some(reached));
@@ -109,29 +117,31 @@ impl Descent {
             if lowest.is_some() && trial == 2 && rise.is_finite() {
                 return Ok(Some(reached));
             }
+            let probe = Probe { length, rise, slope };
             if lower {
-                short = (length, slope);
+                short = probe;
             } else {
-                long = Some((length, slope));
+                long = Some(probe);
             }
             length = match long {
                 None => length * if share > 0.0 { share.clamp(4.0, 30.0) } else { 30.0 },
-                Some((far, far_slope)) => {
-                    // Where the slope would cross zero, or with one sharp bend, where the tangents meet.
-                    let crossing = short.1 / (short.1 - far_slope);
-                    let corner = (slope - rise / length) / (slope - start);
-                    let share = if short.0 == 0.0 { crossing.min(corner) } else { crossing.max(0.2) };
-                    short.0 + (far - short.0) * if share.is_finite() { share.clamp(1e-3, 0.8) } else { 1e-3 }
-                }
+                // Halving now and then bounds the search, however badly the model fits.
+                Some(long) if trial > 4 && trial % 3 == 0 => 0.5 * (short.length + long.length),
+                Some(long) => lowest_between(short, long, from.at.rounding),
             };
         }
         Ok(None)
     }
 
     fn remember(&mut self, from: &Position, to: &Position, bend: f64) {
-        let difference = |new: &[f64], old: &[f64]| new.iter().zip(old).map(|(new, old)| (new - old) as f32).collect();
+        let difference =
+            |new: &[f64], old: &[f64]| new.iter().zip(old).map(|(new, old)| (new - old) as f32).collect();
         if bend > 0.0 {
-            self.pairs.push_back((difference(&to.point, &from.point), difference(&to.at.gradient, &from.at.gradient), bend));
+            self.pairs.push_back((
+                difference(&to.point, &from.point),
+                difference(&to.at.gradient, &from.at.gradient),
+                bend,
+            ));
             self.pairs.drain(..self.pairs.len().saturating_sub(self.capacity));
         }
     }
@@ -139,8 +149,32 @@ impl Descent {
 
 /// The lowest point of a parabola, which lies `share` of the way from one position to the other.
 fn interpolate(from: &Position, to: &Position, share: f64, bend: f64) -> Position {
-    let mix = |from: &[f64], to: &[f64]| from.iter().zip(to).map(|(from, to)| from + share * (to - from)).collect();
+    let mix =
+        |from: &[f64], to: &[f64]| from.iter().zip(to).map(|(from, to)| from + share * (to - from)).collect();
     let smoothed = to.at.smoothed - 0.5 * bend * (1.0 - share).powi(2);
     let at = Evaluation { smoothed, gradient: mix(&from.at.gradient, &to.at.gradient), ..to.at };
     Position { point: mix(&from.point, &to.point), at }
+}
+
+/// A step along a line, and how the objective has changed and slopes there.
+#[derive(Clone, Copy)]
+struct Probe {
+    length: f64,
+    rise: f64,
+    slope: f64,
+}
+
+/// Where the slope crosses zero, if it is constant over part of the interval and linear over the rest.
+/// That is exact for a parabola, and for a step that runs into a hinge.
+fn lowest_between(short: Probe, long: Probe, rounding: f64) -> f64 {
+    let (span, turn) = (long.length - short.length, long.slope - short.slope);
+    // The mean slope, between 0 for the short end's and 1 for the long end's.
+    let mean = if span * turn > 100.0 * rounding {
+        ((long.rise - short.rise) / span - short.slope) / turn
+    } else {
+        0.5
+    };
+    let crossing = -short.slope / turn;
+    let share = if mean < 0.5 { 1.0 - 2.0 * mean * (1.0 - crossing) } else { 2.0 * (1.0 - mean) * crossing };
+    short.length + span * if share.is_finite() { share.clamp(1e-3, 0.98) } else { 1e-3 }
 }

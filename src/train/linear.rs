@@ -97,8 +97,11 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
             "the weights are too large for f32; rescale the smallest features or the largest targets"
         );
     }
-    let mut predictions =
-        settings.decide(scores.map_or_else(|| head.head_scores(&expansion.data.features, &Device::Cpu), Ok)?, &inputs, false);
+    let mut predictions = settings.decide(
+        scores.map_or_else(|| head.head_scores(&expansion.data.features, &Device::Cpu), Ok)?,
+        &inputs,
+        false,
+    );
     let mut fit = Fit {
         objective: solution.value,
         gap: solution.gap,
