@@ -31,6 +31,7 @@ mod tensor_file;
 mod text_table;
 mod train;
 
+pub use basis::PatchFeatures;
 pub use data::{Column, Dataset, ImageShape, Inputs, Preference, Schema, TableSchema, Targets, Task};
 pub use device::open_device;
 pub use error::{Error, Result};

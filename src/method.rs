@@ -70,6 +70,8 @@ choices! {
         None,
         /// Similarities `exp(−γ‖x − z‖²)` to some training rows.
         Rbf,
+        /// For pictures: pooled responses of their patches to learnt filters.
+        Patches,
     }
 
     /// What computes each pass.

@@ -1,8 +1,12 @@
 //! Fixed features that are computed before the linear layer, and stored with it.
 
+mod patches;
 mod rbf;
 mod scaling;
 
+use candle_core::Device;
+pub use patches::PatchFeatures;
+pub(crate) use patches::Patches;
 pub(crate) use rbf::Rbf;
 pub(crate) use scaling::Scaling;
 
@@ -12,18 +16,21 @@ use crate::{BasisKind, Inputs, Matrix, Result};
 #[derive(Clone, Debug)]
 pub(crate) enum Basis {
     Rbf(Rbf),
+    Patches(Patches),
 }
 
 impl Basis {
     pub(crate) fn kind(&self) -> BasisKind {
         match self {
             Self::Rbf(_) => BasisKind::Rbf,
+            Self::Patches(_) => BasisKind::Patches,
         }
     }
 
     pub(crate) fn gamma(&self) -> Option<f64> {
         match self {
             Self::Rbf(rbf) => Some(rbf.gamma),
+            Self::Patches(_) => None,
         }
     }
 
@@ -31,13 +38,15 @@ impl Basis {
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Rbf(rbf) => rbf.size(),
+            Self::Patches(patches) => patches.size(),
         }
     }
 
     /// The features that a model's `weight` applies to.
-    pub(crate) fn features(&self, rows: &Matrix) -> Result<Matrix> {
+    pub(crate) fn features(&self, rows: &Matrix, device: &Device) -> Result<Matrix> {
         match self {
             Self::Rbf(rbf) => rbf.features(rows, None),
+            Self::Patches(patches) => patches.features(rows, device, &|_| {}),
         }
     }
 
@@ -49,12 +58,14 @@ impl Basis {
                 rbf.size(),
                 rbf.gamma
             ),
+            Self::Patches(patches) => patches.describe(),
         }
     }
 
     pub(crate) fn write(&self, file: &mut Writer) {
         match self {
             Self::Rbf(rbf) => rbf.write(file),
+            Self::Patches(patches) => patches.write(file),
         }
     }
 
@@ -62,6 +73,7 @@ impl Basis {
         Ok(match kind {
             BasisKind::None => None,
             BasisKind::Rbf => Some(Self::Rbf(Rbf::read(file, inputs.features)?)),
+            BasisKind::Patches => Some(Self::Patches(Patches::read(file, &inputs.schema)?)),
         })
     }
 }

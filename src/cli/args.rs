@@ -83,7 +83,7 @@ pub struct Train {
     /// Features to compute first [default: none; rbf for outliers]
     #[arg(long, help_heading = "Method")]
     pub basis: Option<BasisKind>,
-    /// RBF landmarks [default: 1000]
+    /// RBF landmarks [default: 1000], or patch filters [default: 64 to 1280, by the number of pictures]
     #[arg(long, value_name = "N", help_heading = "Method")]
     pub basis_size: Option<usize>,
     /// The RBF kernel's gamma, or a comma list [default: 1 / total variance]

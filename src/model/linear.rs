@@ -126,7 +126,7 @@ impl Linear {
         for part in all.chunks((1usize << 24).div_ceil(width)) {
             let part = rows.select(part);
             scores.extend(self.head_scores(
-                &self.basis.as_ref().map_or(Ok(part.clone()), |basis| basis.features(&part))?,
+                &self.basis.as_ref().map_or(Ok(part.clone()), |basis| basis.features(&part, device))?,
                 device,
             )?);
         }

@@ -11,10 +11,11 @@ pub(crate) use coding::Coding;
 pub(crate) use linear::{Linear, LinearSettings};
 pub(crate) use voters::{VoterSettings, Voters};
 
+use crate::basis::Basis;
 use crate::error::refuse;
 use crate::metrics::{self, Metrics};
 use crate::risk::RiskScore;
-use crate::{Dataset, Inputs, LinearScores, Matrix, Observer, Predictions, Result};
+use crate::{Dataset, Inputs, LinearScores, Matrix, Observer, PatchFeatures, Predictions, Result};
 
 /// What [`train`](crate::train) makes and [`Model::load`] reads. It displays as a description.
 #[derive(Clone, Debug)]
@@ -99,6 +100,17 @@ impl Model {
                 Model,
                 "this model is more than one linear layer, as its description says; use `predict`"
             ),
+        }
+    }
+
+    /// A model trained with a patch basis as two candle layers: from pictures to features, and from
+    /// those to scores. Any other model is refused.
+    pub fn patch_layers(&self, device: &Device) -> Result<(PatchFeatures, LinearScores)> {
+        match &self.predictor {
+            Predictor::Linear(linear @ Linear { basis: Some(Basis::Patches(patches)), offset: None, .. }) => {
+                Ok((patches.module(device)?, linear.layer(device)?))
+            }
+            _ => refuse!(Model, "this model has no patch basis; train it with --basis patches"),
         }
     }
 }

@@ -23,6 +23,8 @@ pub(super) trait Isa {
     unsafe fn store(to: *mut f32, value: Self::Vector);
     /// `sum + a * b`.
     unsafe fn mul_add(sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    unsafe fn max(a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    unsafe fn min(a: Self::Vector, b: Self::Vector) -> Self::Vector;
     unsafe fn sum(value: Self::Vector) -> f32;
     /// A hint that the address will be read soon. It may point anywhere.
     #[inline(always)]

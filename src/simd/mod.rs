@@ -11,6 +11,7 @@ mod isa;
 pub(crate) mod math;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+pub(crate) mod patches;
 mod portable;
 mod scores;
 #[cfg(test)]

@@ -48,6 +48,14 @@ impl Isa for Neon {
         vfmaq_f32(sum, a, b)
     }
     #[inline(always)]
+    unsafe fn max(a: float32x4_t, b: float32x4_t) -> float32x4_t {
+        vmaxq_f32(a, b)
+    }
+    #[inline(always)]
+    unsafe fn min(a: float32x4_t, b: float32x4_t) -> float32x4_t {
+        vminq_f32(a, b)
+    }
+    #[inline(always)]
     unsafe fn sum(value: float32x4_t) -> f32 {
         vaddvq_f32(value)
     }

@@ -43,6 +43,14 @@ impl<const N: usize> Isa for Portable<N> {
         from_fn(|lane| sum[lane] + a[lane] * b[lane])
     }
     #[inline(always)]
+    unsafe fn max(a: [f32; N], b: [f32; N]) -> [f32; N] {
+        from_fn(|lane| a[lane].max(b[lane]))
+    }
+    #[inline(always)]
+    unsafe fn min(a: [f32; N], b: [f32; N]) -> [f32; N] {
+        from_fn(|lane| a[lane].min(b[lane]))
+    }
+    #[inline(always)]
     unsafe fn sum(value: [f32; N]) -> f32 {
         value.iter().sum()
     }

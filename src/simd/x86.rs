@@ -50,6 +50,14 @@ impl Isa for Avx2 {
         _mm256_fmadd_ps(a, b, sum)
     }
     #[inline(always)]
+    unsafe fn max(a: __m256, b: __m256) -> __m256 {
+        _mm256_max_ps(a, b)
+    }
+    #[inline(always)]
+    unsafe fn min(a: __m256, b: __m256) -> __m256 {
+        _mm256_min_ps(a, b)
+    }
+    #[inline(always)]
     unsafe fn sum(value: __m256) -> f32 {
         let four = _mm_add_ps(_mm256_castps256_ps128(value), _mm256_extractf128_ps::<1>(value));
         let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
@@ -122,6 +130,14 @@ impl Isa for Avx512 {
     #[inline(always)]
     unsafe fn mul_add(sum: __m512, a: __m512, b: __m512) -> __m512 {
         _mm512_fmadd_ps(a, b, sum)
+    }
+    #[inline(always)]
+    unsafe fn max(a: __m512, b: __m512) -> __m512 {
+        _mm512_max_ps(a, b)
+    }
+    #[inline(always)]
+    unsafe fn min(a: __m512, b: __m512) -> __m512 {
+        _mm512_min_ps(a, b)
     }
     #[inline(always)]
     unsafe fn sum(value: __m512) -> f32 {

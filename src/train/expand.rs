@@ -3,10 +3,11 @@
 use faer::{Mat, MatRef};
 
 use super::Context;
-use crate::basis::{Basis, Rbf};
+use super::mirror::prefers_symmetry;
+use crate::basis::{Basis, Patches, Rbf};
 use crate::fit::Weights;
 use crate::model::{Linear, LinearSettings};
-use crate::{BasisKind, Dataset, Matrix, Result, Schema};
+use crate::{BasisKind, Dataset, Matrix, Result, Scale, Schema};
 
 /// Rows as the solver will see them.
 pub(super) struct Expansion {
@@ -23,13 +24,13 @@ impl Expansion {
     pub(super) fn new(
         data: &Dataset,
         teacher: &Dataset,
-        kind: BasisKind,
+        settings: &LinearSettings,
         gamma: Option<f64>,
         context: &Context,
     ) -> Result<Self> {
         let (options, standardise) = (context.options, context.standardises(data));
         let with = |features: Matrix| Dataset { features, schema: Schema::Array, ..data.clone() };
-        Ok(match kind {
+        Ok(match settings.basis {
             BasisKind::None => Self { data: data.clone(), standardise, basis: None, whitening: None },
             BasisKind::Rbf => {
                 let rbf =
@@ -37,6 +38,15 @@ impl Expansion {
                 let whitening = rbf.whitening()?;
                 let data = with(rbf.features(&data.features, Some(&whitening))?);
                 Self { data, standardise: false, basis: Some(Basis::Rbf(rbf)), whitening: Some(whitening) }
+            }
+            BasisKind::Patches => {
+                let size =
+                    Patches::plan(data, options.basis_size, options.folds.unwrap_or(1), context.cluster)?;
+                let symmetric = prefers_symmetry(teacher, settings, context)?;
+                let patches = Patches::fit(teacher, size, symmetric, options.seed, context.cluster)?;
+                let data = with(patches.features(&data.features, &options.device, context.observer)?);
+                let standardise = options.scale != Some(Scale::None);
+                Self { data, standardise, basis: Some(Basis::Patches(patches)), whitening: None }
             }
         })
     }

@@ -66,7 +66,7 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
 
     let (expansion, point) = match start {
         Some(start) => start,
-        None => (Expansion::new(data, data, basis, gamma, context)?, Vec::new()),
+        None => (Expansion::new(data, data, &settings, gamma, context)?, Vec::new()),
     };
     let mut fitter = context
         .fitter(job(&arranged(&expansion.data, &settings), &settings, context)?, expansion.standardise)?;

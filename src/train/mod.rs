@@ -6,6 +6,7 @@ mod expand;
 mod folds;
 mod job;
 mod linear;
+mod mirror;
 mod options;
 mod report;
 mod rows;

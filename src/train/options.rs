@@ -23,7 +23,7 @@ pub struct TrainOptions {
     pub scale: Option<Scale>,
     /// By default none, but RBF for outliers.
     pub basis: Option<BasisKind>,
-    /// The size of the basis.
+    /// The landmarks of an RBF basis, or the filters of a patch basis.
     pub basis_size: Option<usize>,
     /// The RBF kernel's γ, or several to choose from. By default one over the total variance.
     pub gamma: Vec<f64>,

@@ -97,7 +97,7 @@ pub(super) fn search(
         let (mut trials, mut reusable) = (Vec::new(), None);
         for fold in 0..folds.count {
             let [teacher, _] = folds.split(data, fold);
-            let expansion = Expansion::new(data, &teacher, settings.basis, gamma, context)?;
+            let expansion = Expansion::new(data, &teacher, settings, gamma, context)?;
             let [training, held_out] =
                 folds.split(&expansion.data, fold).map(|part| arranged(&part, settings));
             let (training, judge) = (job(&training, settings, context)?, job(&held_out, settings, context)?);

@@ -148,3 +148,14 @@ fn what_cannot_be_split_is_refused_on_every_rank() {
     }
     assert_refused(train_shares(&[narrow, wide], &Default::default()), &["process 1", "4 columns against 3"]);
 }
+
+#[test]
+fn shares_learn_the_patch_basis_of_one_process() {
+    let shape = candle_linear::ImageShape { channels: 1, height: 6, width: 6 };
+    let data = SOFTMAX.data((90, 36, 3), 5).with_schema(candle_linear::Schema::Image(shape)).unwrap();
+    let options =
+        TrainOptions { basis: Some(BasisKind::Patches), basis_size: Some(8), ..SOFTMAX.options(0.1) };
+    let shares = [0..0, 0..30, 30..90].map(|rows| data.select(&rows.collect::<Vec<_>>()));
+    let training = train_shares(&shares, &options).unwrap().1;
+    assert_same_optimum(training.fit.unwrap().objective, certified(&data, &options).1.objective);
+}

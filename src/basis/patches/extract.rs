@@ -1,0 +1,140 @@
+//! Patch features on the vector kernels, one picture at a time.
+
+use std::collections::BTreeMap;
+
+use super::learn::norm;
+use super::{CONTRAST_FLOOR, LEVELS, Patches};
+use crate::simd::patches::{Cell, FilterBank, SLACK, correlate};
+use crate::simd::{math, vectorize};
+use crate::{InstructionSet, Matrix};
+
+/// What all pictures share.
+pub(super) struct Extractor<'a> {
+    basis: &'a Patches,
+    bank: FilterBank,
+    offsets: Vec<usize>,
+    /// The whitening as [patch length, components].
+    weights: Vec<f32>,
+    /// A patch's place is the index of its first pixel. All places are below this.
+    places: usize,
+    /// The patches that share the same regions, and those regions. So overlaps are computed once.
+    cells: Vec<(Cell, Vec<usize>)>,
+    /// The patches in each region.
+    areas: Vec<usize>,
+}
+
+/// One thread's working memory.
+#[derive(Default)]
+pub(super) struct Scratch {
+    wide: Vec<f64>,
+    pixels: Vec<f32>,
+    whitened: Vec<f32>,
+    packed: Vec<f32>,
+    tiles: Vec<f32>,
+    /// [mirror, sign, filter] for one cell, and for each region.
+    sums: Vec<f32>,
+    pooled: Vec<f32>,
+}
+
+impl<'a> Extractor<'a> {
+    pub(super) fn new(basis: &'a Patches) -> Self {
+        let (geometry, components) = (&basis.geometry, basis.components());
+        let (length, width, [down, across]) =
+            (geometry.patch_length(), geometry.shape().width, geometry.positions());
+        let (regions, mut cells) = (geometry.regions(), BTreeMap::<Vec<usize>, Vec<usize>>::new());
+        for (y, x) in (0..down).flat_map(|y| (0..across).map(move |x| (y, x))) {
+            let holds = |&index: &usize| regions[index][0].contains(&y) && regions[index][1].contains(&x);
+            cells.entry((0..regions.len()).filter(holds).collect()).or_default().push(y * width + x);
+        }
+        // A patch of even contrast has a variance below 1.
+        let longest = (length as f32).sqrt() * norm(&basis.whitening);
+        Self {
+            basis,
+            bank: FilterBank::new(
+                InstructionSet::current(),
+                &basis.filters,
+                components,
+                longest,
+                basis.threshold,
+            ),
+            offsets: geometry.offsets(),
+            weights: (0..length * components)
+                .map(|at| basis.whitening[at % components * length + at / components])
+                .collect(),
+            places: (down * width).next_multiple_of(SLACK),
+            cells: cells.into_iter().map(|(regions, places)| (Cell::new(places), regions)).collect(),
+            areas: regions.iter().map(|[rows, columns]| rows.len() * columns.len()).collect(),
+        }
+    }
+
+    /// Writes the features of one row of `pictures`, in steps of `1 / LEVELS`.
+    pub(super) fn extract(&self, pictures: &Matrix, row: usize, scratch: &mut Scratch, features: &mut [u8]) {
+        let Scratch { wide, pixels, whitened, packed, tiles, sums, pooled } = scratch;
+        let geometry = &self.basis.geometry;
+        geometry.read(pictures, row, wide);
+        // Patches are centred anyway, and smaller numbers round less.
+        let mean = wide.iter().sum::<f64>() / wide.len() as f64;
+        pixels.clear();
+        pixels.extend(wide.iter().map(|pixel| (pixel - mean) as f32));
+        pixels.resize(wide.len() + geometry.side + SLACK, 0.0);
+        whitened.resize(self.basis.components() * self.places, 0.0);
+        correlate(pixels, &self.offsets, &self.weights, self.places, whitened);
+        sums.resize(4 * self.bank.width(), 0.0);
+        pooled.clear();
+        pooled.resize(self.areas.len() * sums.len(), 0.0);
+        vectorize(
+            #[inline(always)]
+            || {
+                self.bank.pack(whitened, &self.contrast_factors(pixels), packed);
+                for (cell, regions) in &self.cells {
+                    self.bank.pool(packed, cell, tiles, sums);
+                    for region in regions {
+                        let totals = &mut pooled[region * sums.len()..];
+                        totals.iter_mut().zip(&*sums).for_each(|(total, sum)| *total += sum);
+                    }
+                }
+                self.finish(pooled, features);
+            },
+        );
+    }
+
+    /// `1 / sqrt(variance + floor)` for the patch at each place.
+    #[inline(always)]
+    fn contrast_factors(&self, pixels: &[f32]) -> Vec<f32> {
+        let share = (self.offsets.len() as f32).recip();
+        let mut factors = vec![0.0; self.places];
+        for (block, factors) in factors.as_chunks_mut::<SLACK>().0.iter_mut().enumerate() {
+            let (mut sums, mut squares) = ([0f32; SLACK], [0f32; SLACK]);
+            for offset in &self.offsets {
+                let pixels = &pixels[block * SLACK + offset..][..SLACK];
+                for lane in 0..SLACK {
+                    sums[lane] += pixels[lane];
+                    squares[lane] += pixels[lane] * pixels[lane];
+                }
+            }
+            for ((factor, sum), square) in factors.iter_mut().zip(sums).zip(squares) {
+                let variance = square * share - (sum * share) * (sum * share);
+                *factor = (math::larger(0.0, variance) + CONTRAST_FLOOR).sqrt().recip();
+            }
+        }
+        factors
+    }
+
+    /// From sums to the bytes of the square roots of means.
+    #[inline(always)]
+    fn finish(&self, pooled: &[f32], features: &mut [u8]) {
+        let (basis, width) = (self.basis, self.bank.width());
+        let rows = if basis.symmetric { 2 } else { 4 };
+        for (index, features) in features.chunks_exact_mut(basis.pairs()).enumerate() {
+            let (region, row) = (index / rows, index % rows);
+            let own = 4 * region + row;
+            let other = if basis.symmetric { 4 * basis.geometry.opposite(region) + 2 + row } else { own };
+            let scale = 0.5 * LEVELS / (self.areas[region] as f32).sqrt();
+            let both = pooled[own * width..].iter().zip(&pooled[other * width..]);
+            for (feature, (&own, &other)) in features.iter_mut().zip(both) {
+                let level = scale * (math::larger(0.0, own).sqrt() + math::larger(0.0, other).sqrt());
+                *feature = math::round(-math::larger(-255.0, -level)).1 as u8;
+            }
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Pooled responses of a picture's patches to learnt filters (Coates, Lee and Ng, 2011).
+//!
+//! Each patch `p` becomes `z = whitening · p / sqrt(var p + floor)`. For a filter `f`, a sign and a region,
+//! the feature is `sqrt(mean over the region of max(0, ±f·z − threshold))`. Filters come in mirrored pairs.
+//! A symmetric basis averages each feature with that of the mirrored picture.
+
+mod extract;
+mod geometry;
+mod learn;
+mod module;
+#[cfg(test)]
+mod tests;
+
+use candle_core::{DType, Device, Module};
+use extract::{Extractor, Scratch};
+use geometry::{Geometry, SHORTEST_SIDE};
+pub use module::PatchFeatures;
+use rayon::prelude::*;
+
+use crate::cluster::Cluster;
+use crate::error::refuse;
+use crate::tensor_file::{Reader, Writer};
+use crate::{Dataset, Event, Matrix, Observer, Result, Schema, memory};
+
+/// Added to a patch's variance, so that noise in flat patches is not magnified.
+const CONTRAST_FLOOR: f32 = 40.0 / (255.0 * 255.0);
+/// Responses weaker than this count for nothing.
+const THRESHOLD: f32 = 0.8;
+/// Features are stored as bytes, with this many steps to 1.
+const LEVELS: f32 = 64.0;
+const LARGEST_SIZE: usize = 65_536;
+/// Pictures between two reports of progress.
+const BATCH: usize = 1024;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Patches {
+    geometry: Geometry,
+    /// [components, patch length]. Each row sums to zero. A mirror negates the second half of the rows.
+    whitening: Vec<f32>,
+    /// [pairs, components]: one filter of each pair.
+    filters: Vec<f32>,
+    threshold: f32,
+    /// Whether a picture and its mirror image have the same features.
+    symmetric: bool,
+}
+
+fn geometry_of(schema: &Schema) -> Result<Geometry> {
+    let Schema::Image(shape) = *schema else {
+        refuse!(
+            Options,
+            "--basis patches needs pictures, and these rows are not; give a folder of pictures, or use --basis rbf"
+        );
+    };
+    if shape.height.min(shape.width) < SHORTEST_SIDE {
+        refuse!(
+            Options,
+            "--basis patches needs pictures of at least {SHORTEST_SIDE} × {SHORTEST_SIDE} pixels, and these are {} × {}; use --basis rbf",
+            shape.width,
+            shape.height
+        );
+    }
+    Ok(Geometry::new(shape))
+}
+
+impl Patches {
+    /// The number of filters to use on `data`, of whose features `copies` are kept at once. Refuses rows
+    /// that are not pictures, and a size that cannot fit.
+    pub(crate) fn plan(
+        data: &Dataset,
+        size: Option<usize>,
+        copies: usize,
+        cluster: &dyn Cluster,
+    ) -> Result<usize> {
+        let geometry = geometry_of(&data.schema)?;
+        let size = size.unwrap_or(
+            (cluster.total(data.rows() as f64) as usize / 32).next_multiple_of(32).clamp(64, 1280),
+        );
+        if size > LARGEST_SIZE {
+            refuse!(Options, "a patch basis holds at most {LARGEST_SIZE} filters; lower --basis-size");
+        }
+        // Beside a byte a row, each column costs the solver its history and its preconditioner.
+        let per_column = data.rows() + 400 * data.targets.names().len() + 8000;
+        let bytes = (2 * geometry.grid.pow(2) * size * copies) as f64 * per_column as f64;
+        memory::require(bytes, &format!("a patch basis of {size} filters"), "lower --basis-size")?;
+        Ok(size)
+    }
+
+    /// Learns `size` filters, each of which gives a feature for each sign and region.
+    pub(crate) fn fit(
+        data: &Dataset,
+        size: usize,
+        symmetric: bool,
+        seed: u64,
+        cluster: &dyn Cluster,
+    ) -> Result<Self> {
+        let geometry = geometry_of(&data.schema)?;
+        let pairs = if symmetric { size } else { size.div_ceil(2) };
+        let count = (100 * pairs).clamp(20_000, 400_000);
+        let patches = learn::sample_patches(&data.features, &geometry, count, seed, cluster);
+        let whitening = learn::whitening(&patches, &geometry)?;
+        let filters = learn::filters(&patches, &whitening, geometry.patch_length(), pairs, seed);
+        // Processes on different CPUs round differently, so all take the first one's.
+        let (whitening, filters) = cluster.gather((whitening, filters)).swap_remove(0);
+        Ok(Self { geometry, whitening, filters, threshold: THRESHOLD, symmetric })
+    }
+
+    fn components(&self) -> usize {
+        self.whitening.len() / self.geometry.patch_length()
+    }
+
+    fn pairs(&self) -> usize {
+        self.filters.len() / self.components()
+    }
+
+    /// The number of features.
+    pub(crate) fn size(&self) -> usize {
+        self.geometry.grid.pow(2) * self.pairs() * if self.symmetric { 2 } else { 4 }
+    }
+
+    pub(crate) fn module(&self, device: &Device) -> Result<PatchFeatures> {
+        Ok(PatchFeatures::new(self, device)?)
+    }
+
+    /// The features as bytes: from the vector kernels on the CPU, and from tensors on any other device.
+    pub(crate) fn features(&self, pictures: &Matrix, device: &Device, observer: Observer) -> Result<Matrix> {
+        pictures.check_finite()?;
+        let (size, extractor) = (self.size(), Extractor::new(self));
+        let module = (!device.is_cpu()).then(|| self.module(device)).transpose()?;
+        let mut features = vec![0u8; pictures.rows() * size];
+        for (batch, features) in features.chunks_mut(BATCH * size).enumerate() {
+            let first = batch * BATCH;
+            match &module {
+                Some(module) => self.extract_on(module, device, pictures, first, features)?,
+                None => features
+                    .par_chunks_mut(size)
+                    .with_min_len(8)
+                    .enumerate()
+                    .for_each_init(Scratch::default, |scratch, (row, features)| {
+                        extractor.extract(pictures, first + row, scratch, features)
+                    }),
+            }
+            let (done, total) = ((first + features.len() / size) as u64, pictures.rows() as u64);
+            observer(Event::Step { job: "computing patch features", done, total });
+        }
+        Ok(Matrix::from_vec(features, size)?.with_unit(f64::from(LEVELS).recip()))
+    }
+
+    /// Fills `features` from the row `first` on, with about 256 MB of responses at a time.
+    fn extract_on(
+        &self,
+        module: &PatchFeatures,
+        device: &Device,
+        pictures: &Matrix,
+        first: usize,
+        features: &mut [u8],
+    ) -> Result<()> {
+        let (size, [down, across]) = (self.size(), self.geometry.positions());
+        let step =
+            (1usize << 26).div_ceil(down * across * (2 * self.pairs()).max(self.geometry.patch_length()));
+        for (part, features) in features.chunks_mut(step * size).enumerate() {
+            let rows: Vec<usize> = (first + part * step..).take(features.len() / size).collect();
+            let levels = (module.forward(&pictures.select(&rows).to_tensor(device)?)? * f64::from(LEVELS))?;
+            features.copy_from_slice(&levels.round()?.to_dtype(DType::U8)?.flatten_all()?.to_vec1()?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        let Geometry { shrink, side, grid, .. } = self.geometry;
+        let filters = self.size() / (2 * grid * grid);
+        let shrunk =
+            if shrink > 1 { format!(" of the picture shrunk {shrink} times") } else { String::new() };
+        let mirror = if self.symmetric { "the same" } else { "different" };
+        format!(
+            "a patch basis of {filters} filters on {side} x {side} patches{shrunk}, pooled over {grid} x {grid} regions: {} features, {mirror} for a mirror image",
+            self.size()
+        )
+    }
+
+    pub(crate) fn write(&self, file: &mut Writer) {
+        let Geometry { input, shrink, side, grid } = self.geometry;
+        file.put(
+            "patches.layout",
+            &[4],
+            &[shrink, side, grid, self.symmetric.into()].map(|value| value as u32),
+        );
+        file.put("patches.whitening", &[self.components(), input.channels, side, side], &self.whitening);
+        file.put("patches.filters", &[self.pairs(), self.components()], &self.filters);
+        file.put("patches.threshold", &[1], &[self.threshold]);
+    }
+
+    pub(crate) fn read(file: &Reader, schema: &Schema) -> Result<Self> {
+        let Schema::Image(input) = *schema else {
+            refuse!(Model, "the model has a patch basis but does not take pictures; the file is damaged");
+        };
+        let layout = file.get::<u32>("patches.layout", &[4])?;
+        let [shrink, side, grid, symmetric] = std::array::from_fn(|index| layout[index] as usize);
+        let (geometry, components) =
+            (Geometry { input, shrink, side, grid }, file.length("patches.whitening")?);
+        if !geometry.is_sound() || input.channels == 0 || symmetric > 1 || !components.is_multiple_of(12) {
+            refuse!(Model, "the patch basis does not fit the model's pictures; the file is damaged");
+        }
+        let filters = file.get("patches.filters", &[file.length("patches.filters")?, components])?;
+        if filters.chunks_exact(components).any(|filter| learn::norm(filter) > 1.001) {
+            refuse!(Model, "a patch filter is longer than 1; the file is damaged");
+        }
+        Ok(Self {
+            geometry,
+            whitening: file.get("patches.whitening", &[components, input.channels, side, side])?,
+            filters,
+            threshold: file.get("patches.threshold", &[1])?[0],
+            symmetric: symmetric == 1,
+        })
+    }
+}

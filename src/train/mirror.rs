@@ -1,0 +1,40 @@
+//! Finds out by validation whether a picture's mirror image should get the same answer.
+
+use super::folds::Folds;
+use super::search::search;
+use super::{Context, TrainOptions};
+use crate::basis::Patches;
+use crate::model::LinearSettings;
+use crate::random::{sample, seeded};
+use crate::{BasisKind, Dataset, Result, Scale, Schema, Task};
+
+/// With fewer pictures than this, validation is too noisy to give up left and right on its word.
+const FEWEST_ROWS: f64 = 1_000.0;
+/// The trial uses at most this many pictures, and this many filters.
+const MOST_ROWS: f64 = 10_000.0;
+const FILTERS: usize = 64;
+
+/// Whether a small symmetric patch basis has a lower held-out loss than a plain one of the same size.
+pub(super) fn prefers_symmetry(data: &Dataset, settings: &LinearSettings, context: &Context) -> Result<bool> {
+    let (cluster, seed, rows) =
+        (context.cluster, context.options.seed, context.cluster.total(data.rows() as f64));
+    if rows < FEWEST_ROWS || matches!(data.targets.task(), Task::Rank | Task::Outliers) {
+        return Ok(false);
+    }
+    let share = (data.rows() as f64 * MOST_ROWS / rows).ceil() as usize;
+    let data = data.select(&sample(&mut seeded(seed), data.rows(), share));
+    let scale = context.options.scale.or(Some(Scale::Standard));
+    let options = TrainOptions { l2: Vec::new(), folds: None, scale, ..context.options.clone() };
+    let context = Context { options: &options, observer: &|_| {}, cluster };
+    let settings = LinearSettings { basis: BasisKind::None, ..settings.clone() };
+    let folds = Folds::new(&data, 0, &context)?;
+    let least_loss = |symmetric: bool| -> Result<f64> {
+        let basis = Patches::fit(&data, FILTERS, symmetric, seed, cluster)?;
+        let features = basis.features(&data.features, &options.device, context.observer)?;
+        let expanded = Dataset { features, schema: Schema::Array, ..data.clone() };
+        let candidates =
+            search(&expanded, &settings, &folds, &context)?.map(|choice| choice.validation.candidates);
+        Ok(candidates.iter().flatten().filter_map(|candidate| candidate.loss).fold(f64::INFINITY, f64::min))
+    };
+    Ok(least_loss(true)? < least_loss(false)?)
+}
