@@ -1,4 +1,31 @@
-//! Linear models for candle.
+//! Linear classifiers, regressors and rankers for [candle](candle_core), trained to a certified optimum.
+//!
+//! - [`train`] fits a [`Model`] to a [`Dataset`], with no learning rate to set. It chooses the penalty
+//!   by validation, and stops when a duality gap proves that it has arrived.
+//! - [`loss`] has hinge, cross-entropy and ranking losses on tensors, for any network and device.
+//! - [`LinearScores`] is the score layer. A saved model also loads with plain `candle_nn::linear`.
+//!
+//! ```
+//! use candle_core::{Device, Module, Tensor};
+//! use candle_linear::{Dataset, Matrix, Targets, TrainOptions, train};
+//!
+//! let embeddings = Tensor::new(&[[0f32, 1.], [0., 2.], [1., 0.], [2., 0.]], &Device::Cpu)?;
+//! let data = Dataset::new(Matrix::from_tensor(&embeddings)?, Targets::classes(["cat", "cat", "dog", "dog"]))?;
+//! let (model, training) = train(&data, &TrainOptions::default())?;
+//! println!("{training}");
+//!
+//! let head = model.layer(&Device::Cpu)?;
+//! assert_eq!(head.forward(&embeddings)?.argmax(1)?.to_vec1::<u32>()?, [0, 0, 1, 1]);
+//! # Ok::<(), candle_linear::Error>(())
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `formats` | `io` and `report`: tables, arrays, LIBSVM files, pictures; HTML and PNG output |
+//! | `hub` | `cifar10` from the Hugging Face Hub |
+//! | `cli` (default) | The program, with both of the above |
+//! | `cuda` | Training and prediction on NVIDIA cards |
+//! | `mpi` | Training across processes |
 #![deny(unsafe_code, missing_docs)]
 
 mod backend;
@@ -44,7 +71,3 @@ pub use progress::{Event, Observer};
 pub use simd::InstructionSet;
 pub use solver::Stop;
 pub use train::{Candidate, Fit, Progress, TrainOptions, Training, Validation, train, train_with};
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(format!("K_{name}")).map_or(default, |value| value.parse().unwrap())
-}

@@ -22,8 +22,7 @@ impl<'a> Budget<'a> {
         let per_row =
             source.entries / source.rows * if source.problem.features.is_sparse() { 8.0 } else { 1.0 };
         let pass = source.rows * (2.0 * per_row + 100.0) * source.problem.loss.width() as f64 + 3e6;
-        let allowance =
-            (pass * (passes as f64 * crate::knob("GROW", 0.25)).max(crate::knob("BUDGET", 2.0))).max(3e7);
+        let allowance = (pass * (0.25 * passes as f64).max(2.0)).max(3e7);
         Self { source, per_row, pass, allowance }
     }
 
@@ -63,11 +62,12 @@ impl<'a> Budget<'a> {
         std::iter::once(columns).chain(ranks).find(fits).unwrap_or(0)
     }
 
-    /// Whether one block for all outputs together is called for, and affordable.
+    /// Whether one block for all outputs together is called for, and affordable. It saves few
+    /// passes unless the rows are nearly separable, so a large one must wait longer.
     pub(super) fn couples(&self, rank: usize) -> bool {
         let size = (self.source.problem.outputs * (rank + 1)) as f64;
         self.source.problem.loss.compares_outputs()
-            && self.blocks(rank, true) <= crate::knob("COUPLE", 1.0) * self.allowance
+            && self.blocks(rank, true) <= (0.3 * self.allowance).max(self.allowance.min(3e8))
             && size * size <= MOST_NUMBERS / 2.0
     }
 }

@@ -35,8 +35,7 @@ impl SampledHessian {
     ) -> Result<Self> {
         let (rank, outputs) = (subspace.rank(), source.problem.outputs);
         let size = Subspace::sample_size(rank);
-        let pool =
-            draw(&by_row, source.share((crate::knob("POOL", 2.0) as usize * size).max(64 * outputs)), random);
+        let pool = draw(&by_row, source.share((2 * size).max(64 * outputs)), random);
         let rows: Vec<usize> = pool.iter().map(|&(row, _)| row).collect();
         let projected = source.project(&rows, subspace.basis.as_ref())?;
 

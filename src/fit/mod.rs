@@ -103,7 +103,7 @@ impl<'a> Fitter<'a> {
             rows,
             entries,
             bias: job.bias,
-            mu: unit * crate::knob("MU", 1.0),
+            mu: unit,
         };
         let preconditioner = Preconditioner::new(&source, seed);
         let last = (vec![0.0; weights], Vec::new());

@@ -87,12 +87,10 @@ impl Objective for Penalised<'_> {
     }
 
     fn recentre(&mut self) -> Result<()> {
-        // The smoothing falls until a typical dual value spans a twentieth of the margin. Less would
+        // The smoothing falls until a typical dual value spans 7% of the margin. Less would
         // slow the steps more than it speeds the centres. On separable rows the duals are tiny, so it rises.
         let (mu, dual) = (self.source.mu, typical_slope(&self.source)?);
-        let next = (crate::knob("MUMIN", 0.07) * self.unit / dual.min(1.0))
-            .clamp(crate::knob("SHRINK", 0.6) * mu, 8.0 * mu)
-            .min(1e12 * self.unit);
+        let next = (0.07 * self.unit / dual.min(1.0)).clamp(0.6 * mu, 8.0 * mu).min(1e12 * self.unit);
         let request = Request {
             weights: None,
             bias: &self.last.1,
@@ -101,9 +99,6 @@ impl Objective for Penalised<'_> {
             recentre: true,
         };
         self.source.backend.pass(request)?;
-        if crate::knob("TRACE", 0.0) > 0.0 {
-            eprintln!("  mu {next:.3} dual {dual:.2e}");
-        }
         self.source.mu = next;
         Ok(())
     }

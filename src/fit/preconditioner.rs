@@ -53,21 +53,17 @@ impl Preconditioner {
     /// Rebuilds whatever the last point, the penalty or a larger budget has put out of date. Returns
     /// about how many passes a rebuild costs.
     pub(super) fn refresh(&mut self, source: &Source, l2: f64, passes: usize) -> Result<f64> {
-        let t0 = std::time::Instant::now();
         let budget = Budget::new(source, passes);
         if budget.rank() > self.subspace.rank() {
             self.subspace = Subspace::new(source, budget.rank(), &mut self.random)?;
             (self.sampled, self.l2) = (None, f64::NAN);
         }
-        let t1 = t0.elapsed();
         let rank = self.subspace.rank();
         let (by_row, by_output) = totals(source)?;
         let change = self.change(&by_row, source);
         let coupled = budget.couples(rank) || self.sampled.as_ref().is_some_and(|sampled| sampled.coupled);
         // A fit that has gone on for long is one in which a few rows matter much.
-        let stale = rank > 0
-            && change
-                > if passes < crate::knob("LONG", 24.0) as usize { crate::knob("STALE", 0.25) } else { 0.02 };
+        let stale = rank > 0 && change > if passes < 24 { 0.25 } else { 0.02 };
         if stale {
             self.sampled =
                 Some(SampledHessian::new(source, &self.subspace, by_row, coupled, &mut self.random)?);
@@ -77,18 +73,13 @@ impl Preconditioner {
             .max(1e-3 * l2.min(1.0))
             .max(1e-30);
         self.curvature = by_output.iter().map(|curvature| curvature.max(floor)).collect();
-        let tail = self.subspace.tail * crate::knob("TAIL", 0.5);
+        // The variances outside run from the tail down, so the diagonal aims between.
+        let tail = 0.5 * self.subspace.tail;
         self.outside =
             source.coordinates.spread.iter().map(|spread| spread.min(tail.max(1e-6 * spread))).collect();
         if stale || l2 != self.l2 || self.sampled.is_none() {
             self.l2 = l2;
             self.factor(source.bias, passes);
-        }
-        if crate::knob("TRACE", 0.0) > 0.0 {
-            eprintln!(
-                "  refresh rank {rank} change {change:.2} stale {stale} coupled {coupled} {t1:?} {:?}",
-                t0.elapsed()
-            );
         }
         Ok(budget.passes_to_rebuild(rank, coupled))
     }
@@ -109,11 +100,7 @@ impl Preconditioner {
         let size = rank + usize::from(bias);
         // Some of "all rows bend alike" stays, to guard against a thin sample and against rows that
         // are about to bend. Less is needed as steps get short.
-        let prior = if self.sampled.is_some() {
-            (crate::knob("PRIOR", 0.02) * 10.0 / (10.0 + passes as f64)).max(crate::knob("PMIN", 1e-3))
-        } else {
-            1.0
-        };
+        let prior = if self.sampled.is_some() { (0.2 / (10.0 + passes as f64)).max(1e-3) } else { 1.0 };
         let block = |output: usize| {
             let alike = (prior * self.curvature[output]) as f32;
             let mut block = Mat::from_fn(size, size, |i, j| {

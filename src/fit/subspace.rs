@@ -28,7 +28,7 @@ impl Subspace {
 
     /// The rows to sample for a given rank.
     pub(super) fn sample_size(rank: usize) -> usize {
-        (crate::knob("SAMPLE", 12.0) as usize * rank).max(1024)
+        (12 * rank).max(1024)
     }
 
     pub(super) fn new(source: &Source, rank: usize, random: &mut Random) -> Result<Self> {

@@ -54,12 +54,7 @@ impl Matrix {
     /// The rows to take at a time. Many outputs reuse a block often enough to pay for a larger one.
     pub(crate) fn block_rows(&self, outputs: usize) -> usize {
         let row_bytes = self.columns * self.direct().map_or(4, Stored::bytes);
-        if self.is_sparse() {
-            256
-        } else {
-            (crate::knob("BLOCK", BLOCK_BYTES as f64) as usize / row_bytes).max(outputs).clamp(32, 256) / 4
-                * 4
-        }
+        if self.is_sparse() { 256 } else { (BLOCK_BYTES / row_bytes).max(outputs).clamp(32, 256) / 4 * 4 }
     }
 
     /// Roughly the multiply-adds in one row's product with `outputs` weight vectors.

@@ -7,8 +7,8 @@ use super::{Isa, Layout, Rows, vectorize};
 
 /// Outputs in one tile.
 const GROUP: usize = 5;
-/// Steps along a row before moving to the next rows, so that two groups' weights stay in L1.
-const CHUNK: usize = 72;
+/// Steps along a row before moving to the next rows, so that a group's weights stay in L1.
+const CHUNK: usize = 100;
 const _: () = assert!(CHUNK <= MAX_PAIR_STEPS);
 
 /// Weights, packed in the order that the kernel reads them: [group, step, output in group, lane].
@@ -84,17 +84,15 @@ impl Scores<'_> {
     #[inline(always)]
     unsafe fn sweep<I: Isa, F: Format, const R: usize>(mut self) {
         let factors = self.factors;
-        for groups in factors.groups.chunks(2) {
+        for group in &factors.groups {
             for steps in &factors.chunks {
                 for first in (0..self.rows.len()).step_by(R) {
-                    for group in groups {
-                        match group.len() {
-                            1 => self.tile::<I, F, R, 1>(first, group.start, steps),
-                            2 => self.tile::<I, F, R, 2>(first, group.start, steps),
-                            3 => self.tile::<I, F, R, 3>(first, group.start, steps),
-                            4 => self.tile::<I, F, R, 4>(first, group.start, steps),
-                            _ => self.tile::<I, F, R, GROUP>(first, group.start, steps),
-                        }
+                    match group.len() {
+                        1 => self.tile::<I, F, R, 1>(first, group.start, steps),
+                        2 => self.tile::<I, F, R, 2>(first, group.start, steps),
+                        3 => self.tile::<I, F, R, 3>(first, group.start, steps),
+                        4 => self.tile::<I, F, R, 4>(first, group.start, steps),
+                        _ => self.tile::<I, F, R, GROUP>(first, group.start, steps),
                     }
                 }
             }

@@ -8,6 +8,8 @@ use crate::Result;
 
 /// Trial points in one line search before it gives up.
 const TRIALS: usize = 24;
+/// How far from a parabola, relative to its bend, a line may be and still be interpolated.
+const MISFIT: f64 = 0.02;
 
 /// A point and what the objective is there.
 #[derive(Clone)]
@@ -28,7 +30,7 @@ pub(super) struct Descent {
 
 impl Descent {
     pub(super) fn new(unknowns: usize) -> Self {
-        let capacity = ((1 << 22) / unknowns).clamp(6, crate::knob("HIST", 30.0) as usize);
+        let capacity = ((1 << 22) / unknowns).clamp(6, 30);
         Self { pairs: VecDeque::new(), capacity, lowest: None }
     }
 
@@ -94,9 +96,7 @@ impl Descent {
 
             let (share, bend) = (start / (start - slope), length * (slope - start));
             let misfit = (rise - 0.5 * length * (start + slope)).abs();
-            if (0.25..=3.0).contains(&share)
-                && misfit <= crate::knob("FIT", 0.02) * bend + 0.1 * from.at.rounding
-            {
+            if (0.25..=3.0).contains(&share) && misfit <= MISFIT * bend + 0.1 * from.at.rounding {
                 self.remember(from, &reached, bend);
                 self.lowest = Some(interpolate(from, &reached, share, bend));
                 return Ok(Some(reached));

@@ -71,8 +71,7 @@ impl Solver<'_> {
             }
             if step >= next_refresh {
                 let cost = self.objective.refresh(self.passes)?;
-                next_refresh =
-                    step + 2 + (0.6 * step as f64).min(crate::knob("REFRESH", 3.0) * cost) as usize;
+                next_refresh = step + 2 + (0.6 * step as f64).min(3.0 * cost) as usize;
             }
 
             let (mut direction, decrement) = self.direction();
@@ -80,21 +79,13 @@ impl Solver<'_> {
             let (slack, pull) = (at.value - at.minorant, at.minorant - at.smoothed);
             let prospect = if self.provable { self.gap_in_prospect() } else { decrement + slack };
             watch(self.passes, self.best.value, self.best.relative(prospect).unwrap_or(f64::INFINITY));
-            if crate::knob("TRACE", 0.0) > 0.0 {
-                eprintln!(
-                    "step {step} passes {} F {:.7e} best {:.7e} dec {decrement:.2e} slack {slack:.2e} pull {pull:.2e} bowl {:.2e} prospect {prospect:.2e}",
-                    self.passes,
-                    at.value,
-                    self.best.value,
-                    at.minorant - self.best.bowl(&self.here)
-                );
-            }
             // At λ = 0 the estimate is all there is, so it is given a wide berth.
             let berth = if self.settings.certify { 0.01 } else { 1.0 };
             if !self.provable && step > 0 && prospect <= berth * self.best.target() {
                 return Ok(Stop::Estimated);
             }
-            if prospect < 0.9 * progress.1 || self.best.value < progress.2 - 4.0 * at.rounding {
+            let noise = 4.0 * at.rounding + at.kink_rounding;
+            if prospect < 0.9 * progress.1 || self.best.value < progress.2 - noise || decrement > noise {
                 progress = (step, prospect.min(progress.1), self.best.value);
             }
             if failures >= 3 || step > progress.0 + 30 + progress.0 / 2 || prospect <= at.rounding {
@@ -102,10 +93,8 @@ impl Solver<'_> {
             }
 
             // The centres move once the smoothed problem is solved well compared with how far they would go.
-            let solved = step > recentred && decrement <= crate::knob("INNER", 0.1) * pull;
-            if self.settings.kinked
-                && (solved || failures > 0 || step >= recentred + crate::knob("MAXSTEPS", 15.0) as usize)
-            {
+            let solved = step > recentred && decrement <= 0.1 * pull;
+            if self.settings.kinked && (solved || failures > 0 || step >= recentred + 15 + step / 4) {
                 self.objective.recentre()?;
                 self.stand_at(self.here.point.clone())?;
                 (direction, recentred) = (self.direction().0, step);

@@ -190,11 +190,8 @@ impl Path<'_> {
 
     fn try_l2(&mut self, l2: f64) -> Result<Merit> {
         let (context, settings) = (self.context, self.settings);
-        let effort = Effort {
-            tolerance: crate::knob("LOOSE", 2e-3),
-            certify: false,
-            max_passes: context.options.max_passes.min(200),
-        };
+        let effort =
+            Effort { tolerance: 2e-3, certify: false, max_passes: context.options.max_passes.min(200) };
         let (mut score, mut loss, mut passes) = ([0.0; 2], [0.0; 2], 0);
         let (mut point, mut contests) = (None, Contests::default());
         let inputs = self.trials[0].held_out.inputs();
