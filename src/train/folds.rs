@@ -53,11 +53,14 @@ impl Folds {
             }
             _ => {}
         }
+        // Every process deals out the units of all, so the folds do not depend on how rows are shared.
+        let shares = cluster.gather(strata);
+        let before: usize = shares[..cluster.rank()].iter().map(Vec::len).sum();
+        let strata = shares.concat();
         let mut order: Vec<usize> = (0..strata.len()).filter(|&unit| strata[unit].is_some()).collect();
         order.shuffle(&mut seeded(context.options.seed));
         order.sort_by_key(|&unit| strata[unit]);
-        let counts = cluster.gather(order.len());
-        let (before, units): (usize, usize) = (counts[..cluster.rank()].iter().sum(), counts.iter().sum());
+        let units = order.len();
         if asked.is_some() && units < wanted {
             refuse!(
                 Options,
@@ -66,7 +69,7 @@ impl Folds {
         }
         let parts = wanted.min(units).max(1);
         let mut fold_of = vec![None; strata.len()];
-        order.iter().enumerate().for_each(|(place, &unit)| fold_of[unit] = Some((before + place) % parts));
+        order.iter().enumerate().for_each(|(place, &unit)| fold_of[unit] = Some(place % parts));
         let holds_out = asked.is_none() && cluster.total(unit_of.len() as f64) >= large as f64;
         let count = if units < 2 {
             0
@@ -75,7 +78,7 @@ impl Folds {
         } else {
             parts
         };
-        Ok(Self { held_by: unit_of.into_iter().map(|unit| fold_of[unit]).collect(), count })
+        Ok(Self { held_by: unit_of.into_iter().map(|unit| fold_of[before + unit]).collect(), count })
     }
 
     /// A fold's rows to train on, and those that it holds out.

@@ -89,6 +89,14 @@ def test_any_number_of_ranks_reach_one_optimum(
         assert value == pytest.approx(train(1, *options, "--l2", result["l2"])["objective"], rel=1e-4)
 
 
+def test_ranks_hold_out_the_same_rows(shards: list[Path], model: Path) -> None:
+    """The search's fits are loose, so its losses differ a little, and a near tie may go either way."""
+    options = [*shards, "--l2", "1e-2,1e-3,1e-4", "--out", model]
+    tables = [train(ranks, *options)["validation"]["candidates"] for ranks in (1, 2, 3)]
+    alone, *split = ([candidate["loss"] for candidate in table] for table in tables)
+    assert split == [pytest.approx(alone, rel=0.01)] * 2
+
+
 @pytest.mark.parametrize(
     "options", ["--backend tensor", "--class-weight balanced", "--basis rbf --basis-size 50"]
 )
