@@ -25,6 +25,7 @@ pub(super) struct Coordinates {
     /// The user's column behind each of the backend's, if some were left out for being empty.
     kept: Option<Vec<usize>>,
     columns: usize,
+    centred: bool,
 }
 
 /// Weights that apply to the user's features, less any `offset`.
@@ -41,7 +42,7 @@ impl Coordinates {
         features: &Matrix,
         weights: Option<&[f32]>,
         standardise: bool,
-        bias: bool,
+        centred: bool,
         cluster: &dyn Cluster,
     ) -> (Self, Matrix) {
         let (bytes, columns) = (features.storage() == Some(Storage::U8), features.columns());
@@ -78,15 +79,15 @@ impl Coordinates {
         let (mut centre, mut scale, mut spread) = (Vec::new(), Vec::new(), Vec::new());
         for ((mean, &variance), shift) in mean.iter().zip(&variance).zip(&shift) {
             let factor = match variance {
-                0.0 if bias && exact => 0.0,
+                0.0 if centred && exact => 0.0,
                 _ if standardise && variance > 0.0 => variance.sqrt().recip(),
                 _ => 1.0,
             };
-            centre.push(if bias { mean - shift } else { -shift });
-            spread.push(factor * factor * if bias { variance } else { variance + mean * mean });
+            centre.push(if centred { mean - shift } else { -shift });
+            spread.push(factor * factor * if centred { variance } else { variance + mean * mean });
             scale.push(factor);
         }
-        (Self { centre, scale, spread, shift, offset, kept, columns }, features)
+        (Self { centre, scale, spread, shift, offset, kept, columns, centred }, features)
     }
 
     /// The backend's weights for the solver's [count, columns], and each one's score at the centre.
@@ -118,9 +119,10 @@ impl Coordinates {
     /// Folds the coordinates into the solver's weights and biases (none if there is no free bias).
     pub(super) fn fold(&self, weights: &[f64], biases: &[f64]) -> Weights {
         let (mut weight, at_centre) = self.to_backend(weights);
-        let keeps_offset = !biases.is_empty() && self.offset.iter().any(|&offset| offset != 0.0);
+        let keeps_offset = self.centred && self.offset.iter().any(|&offset| offset != 0.0);
         let mut bias = vec![0.0; at_centre.len()];
-        for (output, (row, free)) in weight.chunks_exact_mut(self.scale.len()).zip(biases).enumerate() {
+        for (output, row) in weight.chunks_exact_mut(self.scale.len()).enumerate().filter(|_| self.centred) {
+            let free = biases.get(output).unwrap_or(&0.0);
             // The bias makes up for the rounding of the weights to `f32`.
             row.iter_mut().for_each(|weight| *weight = f64::from(*weight as f32));
             let centres = (0..row.len()).map(|j| self.centre[j] + (self.shift[j] - self.offset[j]));

@@ -35,7 +35,9 @@ pub(crate) struct Job {
     pub(crate) unit: f64,
     /// Whether the score of the origin is added to the objective, as in the one-class SVM.
     pub(crate) adds_origin: bool,
+    /// Whether there is a free bias, and whether columns are centred, which a bias or ranking allows.
     pub(crate) bias: bool,
+    pub(crate) centred: bool,
     /// What to add to each output's bias, because it was taken off the targets.
     pub(crate) target_centre: Vec<f64>,
 }
@@ -68,7 +70,7 @@ impl<'a> Fitter<'a> {
             &job.problem.features,
             job.row_weights.as_deref(),
             standardise,
-            job.bias,
+            job.centred,
             cluster,
         );
         let problem = Arc::new(Problem { features: features.ready()?, ..job.problem });

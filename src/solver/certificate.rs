@@ -33,7 +33,10 @@ impl<'a> Certificate<'a> {
 
     /// Takes the bound of a position whose plane has been levelled, charging for the tilt that is left.
     pub(super) fn bound_by(&mut self, position: &Position) {
-        self.bound = self.bound.max(self.bowl(position) - self.tilt(position));
+        // The charge is trusted only for a tilt near the level of rounding.
+        if self.tilt(position) <= self.target().max(30.0 * position.at.slope_rounding * self.settings.unit) {
+            self.bound = self.bound.max(self.bowl(position) - self.tilt(position));
+        }
     }
 
     /// The bottom of the bowl under a position, were its plane level.

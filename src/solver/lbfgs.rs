@@ -114,8 +114,8 @@ impl Descent {
                 return Ok(Some(reached));
             }
             // An interpolated start is not exact enough for a close search.
-            if lowest.is_some() && trial == 2 && rise.is_finite() {
-                return Ok(Some(reached));
+            if lowest.is_some() && trial == TRIALS / 2 {
+                break;
             }
             let probe = Probe { length, rise, slope };
             if lower {

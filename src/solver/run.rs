@@ -59,6 +59,16 @@ impl Solver<'_> {
             if self.objective.shed_rounding(DRIFT) {
                 self.stand_at(self.here.point.clone())?;
             }
+            // A fit that is about to end has no use for a new preconditioner.
+            if step >= next_refresh
+                && (step == 0
+                    || failures > 0
+                    || !self.provable
+                    || self.gap_in_prospect() > self.best.target())
+            {
+                let cost = self.objective.refresh(self.passes)?;
+                next_refresh = step + 2 + (0.6 * step as f64).min(3.0 * cost) as usize;
+            }
             if self.provable {
                 self.clear_margins()?;
                 let near = self.gap_in_prospect() <= 0.9 * self.best.target();
@@ -68,10 +78,6 @@ impl Solver<'_> {
             }
             if self.passes >= self.settings.max_passes {
                 return Ok(Stop::PassLimit);
-            }
-            if step >= next_refresh {
-                let cost = self.objective.refresh(self.passes)?;
-                next_refresh = step + 2 + (0.6 * step as f64).min(3.0 * cost) as usize;
             }
 
             let (mut direction, decrement) = self.direction();
@@ -88,7 +94,8 @@ impl Solver<'_> {
             if prospect < 0.9 * progress.1 || self.best.value < progress.2 - noise || decrement > noise {
                 progress = (step, prospect.min(progress.1), self.best.value);
             }
-            if failures >= 3 || step > progress.0 + 30 + progress.0 / 2 || prospect <= at.rounding {
+            let left = if self.provable { self.best.gap() } else { prospect };
+            if failures >= 3 || step > progress.0 + 30 + progress.0 / 2 || left <= 2.0 * at.rounding {
                 return Ok(if self.provable { Stop::Stalled } else { Stop::Estimated });
             }
 

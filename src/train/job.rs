@@ -162,8 +162,9 @@ pub(super) fn job(data: &Dataset, settings: &LinearSettings, context: &Context) 
             .map_or(total_rows * settings.nu.unwrap_or(1.0), |weight| cluster.total(weight)),
         unit: if unit > 0.0 { unit } else { 1.0 },
         adds_origin: settings.nu.is_some(),
-        // Differences between rows cancel any bias, so ranking may always centre its columns.
-        bias: bias || pair_weight.is_some(),
+        // Differences between rows cancel any bias, so ranking fits none, and may always centre its columns.
+        bias: bias && pair_weight.is_none(),
+        centred: bias || pair_weight.is_some(),
         row_weights,
         target_centre,
     })

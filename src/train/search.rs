@@ -92,6 +92,11 @@ pub(super) fn search(
     let options = context.options;
     let gammas: Vec<Option<f64>> =
         options.gamma.iter().copied().map(Some).chain(options.gamma.is_empty().then_some(None)).collect();
+    // On few rows, one row decides between candidates, and close fits are cheap.
+    let work =
+        context.cluster.total(data.features.entries() as f64) * settings.outputs(&data.inputs()) as f64;
+    let tolerance =
+        if work < 1e7 && options.l2.len() != 1 && settings.basis == BasisKind::None { 2e-5 } else { 2e-3 };
     let (mut candidates, mut best) = (Vec::new(), None::<(Outcome, Option<Expansion>)>);
     for gamma in gammas {
         let (mut trials, mut reusable) = (Vec::new(), None);
@@ -114,7 +119,8 @@ pub(super) fn search(
         if trials.is_empty() {
             return Ok(None);
         }
-        let mut path = Path { trials, settings, gamma, context, candidates: Vec::new(), best: None };
+        let mut path =
+            Path { trials, settings, gamma, tolerance, context, candidates: Vec::new(), best: None };
         path.walk(data)?;
         path.candidates.sort_by(|a, b| b.l2.partial_cmp(&a.l2).unwrap_or(std::cmp::Ordering::Equal));
         candidates.append(&mut path.candidates);
@@ -138,6 +144,7 @@ struct Path<'a> {
     trials: Vec<Trial<'a>>,
     settings: &'a LinearSettings,
     gamma: Option<f64>,
+    tolerance: f64,
     context: &'a Context<'a>,
     candidates: Vec<Candidate>,
     best: Option<Outcome>,
@@ -190,8 +197,11 @@ impl Path<'_> {
 
     fn try_l2(&mut self, l2: f64) -> Result<Merit> {
         let (context, settings) = (self.context, self.settings);
-        let effort =
-            Effort { tolerance: 2e-3, certify: false, max_passes: context.options.max_passes.min(200) };
+        let effort = Effort {
+            tolerance: self.tolerance,
+            certify: false,
+            max_passes: context.options.max_passes.min(200),
+        };
         let (mut score, mut loss, mut passes) = ([0.0; 2], [0.0; 2], 0);
         let (mut point, mut contests) = (None, Contests::default());
         let inputs = self.trials[0].held_out.inputs();
