@@ -87,10 +87,6 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
         gap,
     }));
 
-    if let (Task::Rank, [weights @ .., _bias]) = (task, &solution.point[..]) {
-        // Any bias ranks alike, so the solver's is arbitrary. This one gives the mean row a score of 0.
-        fitter.start_from(&[weights, &[0.0]].concat());
-    }
     let head = head(fitter.weights(), &settings, context);
     // Ranking was fitted on rows in another order, and the outliers' threshold needs the saved scores.
     let scores = fitter.scores()?.filter(|_| !matches!(task, Task::Rank | Task::Outliers));
