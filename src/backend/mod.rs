@@ -89,7 +89,8 @@ pub(crate) trait Backend {
     /// Makes the next pass, which must be given weights, owe nothing to earlier ones.
     fn start_afresh(&mut self) {}
 
-    /// The last pass's scores [rows, width], and the dual centres.
+    /// The last pass's scores [rows, width], and the dual centres. If the loss compares
+    /// outputs, a row's scores may all be off by one amount.
     fn state(&self) -> Result<[Cow<'_, [f32]>; 2]>;
 
     /// Some `rows`, in rising order, times `vectors` [count, columns]: [rows, count]. It may be rough.

@@ -4,6 +4,9 @@
 //! the scores of the *step* in the weights, and the gradient of the *change* in the slopes. Rounding
 //! is then relative to the change, so 16-bit products lose nothing as the solver closes in; and a
 //! row whose slopes stand still, as most do under a hinge, is skipped in the gradient.
+//!
+//! A loss that compares outputs needs one product fewer than it has outputs: scores are taken relative
+//! to the last output's, and that output's gradient is minus the sum of the others.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -22,7 +25,7 @@ pub(crate) struct SimdBackend {
     /// For each segment, the weights and bias behind `scores`.
     applied: Vec<(Vec<f64>, Vec<f64>)>,
     scores: Vec<f32>,
-    /// The weighted slopes behind `gradient`.
+    /// The weighted slopes behind `gradient`, [rows, products].
     slopes: Vec<f32>,
     gradient: Vec<f64>,
     centres: Vec<f32>,
@@ -39,18 +42,24 @@ struct Sweep<'a> {
     precision: Precision,
 }
 
+/// The weight vectors that each row is multiplied by.
+fn products(problem: &Problem) -> usize {
+    problem.loss.width() - usize::from(problem.loss.compares_outputs())
+}
+
 impl SimdBackend {
     pub(crate) fn new(problem: Arc<Problem>) -> Self {
         let (rows, columns, width) =
             (problem.features.rows(), problem.features.columns(), problem.loss.width());
+        let products = products(&problem);
         Self {
             applied: problem
                 .segments
                 .iter()
-                .map(|_| (vec![0.0; width * columns], vec![0.0; width]))
+                .map(|_| (vec![0.0; products * columns], vec![0.0; width]))
                 .collect(),
             scores: vec![0.0; rows * width],
-            slopes: vec![0.0; rows * width],
+            slopes: vec![0.0; rows * products],
             gradient: vec![0.0; problem.outputs * columns],
             centres: vec![0.0; problem.loss.duals_before(rows)],
             precision: Precision::Rounded,
@@ -95,13 +104,19 @@ impl SimdBackend {
         let work =
             100 * loss.width() + if reads_features { problem.features.row_work(loss.width()) } else { 0 };
         let mut scores = &mut self.scores[loss.scores_of(&segment.rows)];
-        let mut slopes = &mut self.slopes[loss.scores_of(&segment.rows)];
+        let products = products(problem);
+        let mut slopes = &mut self.slopes[segment.rows.start * products..segment.rows.end * products];
         let mut centres = &mut self.centres[loss.duals_of(&segment.rows)];
         let mut tasks = Vec::new();
         for rows in split_evenly(segment.rows.clone(), work) {
             let rows = loss.boundary(rows.start)..loss.boundary(rows.end);
-            let (count, duals) = (loss.scores_of(&rows).len(), loss.duals_of(&rows).len());
-            tasks.push((rows, take(&mut scores, count), take(&mut slopes, count), take(&mut centres, duals)));
+            let (count, duals) = (rows.len(), loss.duals_of(&rows).len());
+            tasks.push((
+                rows,
+                take(&mut scores, count * loss.width()),
+                take(&mut slopes, count * products),
+                take(&mut centres, duals),
+            ));
         }
         let parts = tasks
             .into_par_iter()
@@ -112,7 +127,15 @@ impl SimdBackend {
             pass.distance += part.distance;
             segment.add_to(&mut pass.bias_gradient, &part.bias_gradient);
             if request.gradient {
-                segment.add_to(&mut self.gradient, &part.gradient);
+                let mut change = part.gradient;
+                if products < loss.width() {
+                    let mut last = vec![0.0; problem.features.columns()];
+                    for other in change.chunks_exact(last.len()) {
+                        last.iter_mut().zip(other).for_each(|(last, other)| *last -= other);
+                    }
+                    change.extend(last);
+                }
+                segment.add_to(&mut self.gradient, &change);
             }
         }
     }
@@ -136,21 +159,30 @@ impl Sweep<'_> {
     ) -> Pass {
         let (features, loss) = (&self.problem.features, &*self.problem.loss);
         let (width, sharpness) = (loss.width(), self.request.mu.recip() as f32);
-        let size = features.block_rows(width);
-        let mut gradient = self.request.gradient.then(|| Accumulator::new(features, width, self.precision));
+        let (size, products) = (features.block_rows(width), products(self.problem));
+        let mut narrow = vec![0.0; size * products];
+        let mut gradient =
+            self.request.gradient.then(|| Accumulator::new(features, products, self.precision));
         let (mut pass, mut terms) = (Pass::zeros(width, 0), Terms::default());
         // The bias gradient is summed a whole block wide, and folded at the end.
         let mut slope_sums = vec![0.0; size * width];
         for rows in loss.blocks(rows, size) {
             let (scores, slopes) =
-                (take(&mut scores, rows.len() * width), take(&mut slopes, rows.len() * width));
+                (take(&mut scores, rows.len() * width), take(&mut slopes, rows.len() * products));
             let centres = take(&mut centres, loss.duals_of(&rows).len());
             // A ranking group can be longer than a block of features.
             let pieces = || rows.clone().step_by(size).map(|first| first..rows.end.min(first + size));
             for (rows, scores) in pieces().zip(scores.chunks_mut(size * width)) {
                 scores.iter_mut().zip(&self.bias_step).for_each(|(score, step)| *score += step);
-                if let Some(step) = &self.step {
-                    step.add_scores(features, rows, scores);
+                match &self.step {
+                    Some(step) if products == width => step.add_scores(features, rows, scores),
+                    Some(step) => {
+                        let narrow = &mut narrow[..rows.len() * products];
+                        narrow.fill(0.0);
+                        step.add_scores(features, rows, narrow);
+                        beside(scores, narrow, products, |score, product| *score += *product);
+                    }
+                    None => {}
                 }
             }
             terms.fill(loss, &Block { rows: rows.clone(), scores, centres, sharpness });
@@ -163,17 +195,40 @@ impl Sweep<'_> {
                 || add_up(&mut terms, weights, &mut pass, &mut slope_sums),
             );
             if let Some(gradient) = &mut gradient {
-                terms.slopes.iter_mut().zip(&*slopes).for_each(|(change, old)| *change -= old);
-                for (rows, changes) in pieces().zip(terms.slopes.chunks_mut(size * width)) {
+                let parts = terms.slopes.chunks_mut(size * width).zip(slopes.chunks_mut(size * products));
+                for (rows, (new, old)) in pieces().zip(parts) {
+                    let changes = if products == width {
+                        new
+                    } else {
+                        let narrow = &mut narrow[..old.len()];
+                        beside(new, narrow, products, |slope, copy| *copy = *slope);
+                        narrow
+                    };
+                    changes.iter_mut().zip(&*old).for_each(|(change, old)| *change -= old);
                     gradient.add(features, rows, changes);
+                    old.iter_mut().zip(changes).for_each(|(old, change)| *old += *change);
                 }
-                slopes.iter_mut().zip(&terms.slopes).for_each(|(old, change)| *old += change);
             }
         }
         for sums in slope_sums.chunks_exact(width) {
             pass.bias_gradient.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
         }
         Pass { gradient: gradient.map(Accumulator::finish).unwrap_or_default(), ..pass }
+    }
+}
+
+/// Pairs each number of `narrow` [rows, width] with its place in `wide`, which has one more column.
+fn beside(wide: &mut [f32], narrow: &mut [f32], width: usize, visit: impl Fn(&mut f32, &mut f32)) {
+    if width == 1 {
+        return wide
+            .as_chunks_mut::<2>()
+            .0
+            .iter_mut()
+            .zip(narrow)
+            .for_each(|([wide, _], narrow)| visit(wide, narrow));
+    }
+    for (wide, narrow) in wide.chunks_exact_mut(width + 1).zip(narrow.chunks_exact_mut(width)) {
+        wide.iter_mut().zip(narrow).for_each(|(wide, narrow)| visit(wide, narrow));
     }
 }
 
@@ -204,8 +259,17 @@ fn add_up(terms: &mut Terms, weights: Option<&[f32]>, pass: &mut Pass, slope_sum
 impl Backend for SimdBackend {
     fn pass(&mut self, request: Request) -> Result<Pass> {
         let problem = self.problem.clone();
+        let columns = problem.features.columns();
         let pick = |all| {
-            problem.segments.iter().map(|segment| segment.pick(all, problem.features.columns())).collect()
+            let relative = |segment: &Segment| {
+                let mut weights: Vec<f64> = segment.pick(all, columns);
+                let last = weights.split_off(products(&problem) * columns);
+                for other in weights.chunks_exact_mut(columns) {
+                    other.iter_mut().zip(&last).for_each(|(other, last)| *other -= last);
+                }
+                weights
+            };
+            problem.segments.iter().map(relative).collect()
         };
         let weights: Option<Vec<Vec<f64>>> = request.weights.map(pick);
         if let Some(weights) = &weights {

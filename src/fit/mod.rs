@@ -157,6 +157,7 @@ impl<'a> Fitter<'a> {
     }
 
     /// The last fit's scores of the training rows, [rows, outputs], if the backend holds them all.
+    /// They give the model's decisions, but may be shifted alike within a row.
     pub(crate) fn scores(&mut self) -> Result<Option<Vec<f32>>> {
         if self.objective.source.problem.segments.len() > 1 {
             return Ok(None);

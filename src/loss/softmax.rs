@@ -38,40 +38,47 @@ impl RowLoss for Softmax {
     }
 
     fn kernel(&self, block: &Block, terms: &mut Terms) {
-        let (classes, labels) = (self.0.classes, &self.0.labels[block.rows.clone()]);
-        let Terms { value, slopes, curvature, minorant: own, distance: rivals, .. } = terms;
+        let labels = &self.0.labels[block.rows.clone()];
         vectorize(
             #[inline(always)]
-            || {
-                let rows = block.scores.chunks_exact(classes).zip(slopes.chunks_exact_mut(classes));
-                for (((scores, lowered), &label), value) in rows.zip(labels).zip(&mut *value) {
-                    let top = math::max(scores);
-                    math::map(scores, lowered, |score| score - top);
-                    *value = top - scores[label as usize];
-                }
-                slopes.iter_mut().for_each(|lowered| *lowered = math::exp(*lowered));
-
-                // The rivals are summed apart from the label, so that a tiny loss keeps its digits.
-                for ((row, &label), own) in slopes.chunks_exact_mut(classes).zip(labels).zip(&mut *own) {
-                    *own = std::mem::take(&mut row[label as usize]);
-                }
-                let rows = slopes.chunks_exact(classes).zip(curvature.chunks_exact_mut(classes));
-                for (((row, shares), &label), (own, rivals)) in
-                    rows.zip(labels).zip(own.iter().zip(&mut *rivals))
-                {
-                    *rivals = math::sum(row);
-                    let inverse = 1.0 / (*own + *rivals);
-                    math::map(row, shares, |exponential| exponential * inverse);
-                    shares[label as usize] = -*rivals * inverse;
-                }
-                for (value, (own, rivals)) in value.iter_mut().zip(own.iter().zip(&*rivals)) {
-                    *value += math::ln_1p(positive(rivals + (own - 1.0)));
-                }
-                for (slope, curvature) in slopes.iter_mut().zip(curvature) {
-                    *slope = *curvature;
-                    *curvature = slope.abs() * (1.0 - slope.abs());
-                }
+            || match self.0.classes {
+                // Loops this short cost more than their work unless their length is known.
+                2 => kernel(2, labels, block, terms),
+                3 => kernel(3, labels, block, terms),
+                classes => kernel(classes, labels, block, terms),
             },
         );
+    }
+}
+
+#[inline(always)]
+fn kernel(classes: usize, labels: &[u32], block: &Block, terms: &mut Terms) {
+    // A smooth loss has no use for two of the buffers, so they serve as scratch.
+    let Terms { value, slopes, curvature, minorant: own, distance: rivals, .. } = terms;
+    let rows = block.scores.chunks_exact(classes).zip(slopes.chunks_exact_mut(classes));
+    for (((scores, lowered), &label), value) in rows.zip(labels).zip(&mut *value) {
+        let top = math::max(scores);
+        math::map(scores, lowered, |score| score - top);
+        *value = top - scores[label as usize];
+    }
+    slopes.iter_mut().for_each(|lowered| *lowered = math::exp(*lowered));
+
+    // The rivals are summed apart from the label, so that a tiny loss keeps its digits.
+    for ((row, &label), own) in slopes.chunks_exact_mut(classes).zip(labels).zip(&mut *own) {
+        *own = std::mem::take(&mut row[label as usize]);
+    }
+    let rows = slopes.chunks_exact(classes).zip(curvature.chunks_exact_mut(classes));
+    for (((row, shares), &label), (own, rivals)) in rows.zip(labels).zip(own.iter().zip(&mut *rivals)) {
+        *rivals = math::sum(row);
+        let inverse = 1.0 / (*own + *rivals);
+        math::map(row, shares, |exponential| exponential * inverse);
+        shares[label as usize] = -*rivals * inverse;
+    }
+    for (value, (own, rivals)) in value.iter_mut().zip(own.iter().zip(&*rivals)) {
+        *value += math::ln_1p(positive(rivals + (own - 1.0)));
+    }
+    for (slope, curvature) in slopes.iter_mut().zip(curvature) {
+        *slope = *curvature;
+        *curvature = slope.abs() * (1.0 - slope.abs());
     }
 }

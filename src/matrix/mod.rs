@@ -261,6 +261,22 @@ impl Matrix {
             [..self.columns * storage.bytes()]
     }
 
+    /// The same for several rows, finding each shard only once.
+    fn dense_rows(&self, rows: std::ops::Range<usize>) -> Vec<&[u8]> {
+        let Data::Dense { storage, shards } = &self.data else { unreachable!("the matrix is sparse") };
+        let (mut shard, mut bytes, length) =
+            (&shards[0], &shards[0].buffer[..], self.columns * storage.bytes());
+        let slice = |row| {
+            let row = self.stored_row(row);
+            if !shard.rows.contains(&row) {
+                shard = &shards[shards.partition_point(|shard| shard.rows.end <= row)];
+                bytes = &shard.buffer;
+            }
+            &bytes[shard.start + (row - shard.rows.start) * shard.stride..][..length]
+        };
+        rows.map(slice).collect()
+    }
+
     /// The stored indices and values of a row of a sparse matrix.
     #[inline]
     pub(crate) fn sparse_row(&self, row: usize) -> (&[u32], &[f32]) {

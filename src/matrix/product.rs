@@ -35,7 +35,7 @@ impl Matrix {
 
     fn with_rows(&self, rows: Range<usize>, body: impl FnOnce(&Rows)) {
         if self.direct().is_some() {
-            return body(&rows.map(|row| self.dense_row(row)).collect::<Vec<_>>());
+            return body(&self.dense_rows(rows));
         }
         let mut staged = vec![0f32; rows.len() * self.columns];
         self.read_rows(rows.start, &mut staged);
@@ -111,10 +111,12 @@ impl Multiplier {
             let (layout, unit) = matrix.layout(precision);
             return Self { outputs, weights: Prepared::Dense(Factors::new(layout, weights, unit as f32)) };
         }
-        let mut turned = Vec::with_capacity(weights.len());
-        for column in 0..columns {
-            turned.extend((0..outputs).map(|output| weights[output * columns + column] * matrix.unit as f32));
-        }
+        let stride = sparse_stride(outputs);
+        let mut turned = vec![0.0; columns * stride];
+        turned.par_chunks_mut(stride).with_min_len(1 << 14).enumerate().for_each(|(column, turned)| {
+            (0..outputs)
+                .for_each(|output| turned[output] = weights[output * columns + column] * matrix.unit as f32);
+        });
         Self { outputs, weights: Prepared::Sparse(turned) }
     }
 
@@ -126,7 +128,7 @@ impl Multiplier {
             Prepared::Sparse(weights) => vectorize(
                 #[inline(always)]
                 || {
-                    let mut sums = vec![0.0; outputs];
+                    let stride = sparse_stride(outputs);
                     for (row, scores) in rows.zip(scores.chunks_exact_mut(outputs)) {
                         let (indices, values) = matrix.sparse_row(row);
                         let entries = indices.iter().zip(values);
@@ -135,11 +137,14 @@ impl Multiplier {
                                 entries.map(|(&index, value)| value * weights[index as usize]).sum::<f32>();
                             continue;
                         }
-                        sums.fill(0.0);
-                        for (&index, &value) in entries {
-                            add_scaled(&mut sums, value, &weights[index as usize * outputs..][..outputs]);
+                        for (scores, first) in scores.chunks_mut(FEW).zip((0..).step_by(FEW)) {
+                            let mut sums = [0.0; FEW];
+                            for (&index, value) in entries.clone() {
+                                let weights = &weights[index as usize * stride + first..][..FEW];
+                                sums = std::array::from_fn(|lane| sums[lane] + value * weights[lane]);
+                            }
+                            scores.iter_mut().zip(sums).for_each(|(score, sum)| *score += sum);
                         }
-                        add_scaled(scores, 1.0, &sums);
                     }
                 },
             ),
@@ -158,9 +163,12 @@ impl Multiplier {
     }
 }
 
-#[inline(always)]
-fn add_scaled(sums: &mut [f32], factor: f32, values: &[f32]) {
-    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
+/// Outputs that a sparse entry meets at once.
+const FEW: usize = 4;
+
+/// The room that a sparse column's outputs take.
+fn sparse_stride(outputs: usize) -> usize {
+    if outputs == 1 { 1 } else { outputs.next_multiple_of(FEW) }
 }
 
 /// One thread's sum of rows weighted by slopes.
@@ -175,7 +183,8 @@ pub(crate) struct Accumulator {
 
 impl Accumulator {
     pub(crate) fn new(matrix: &Matrix, outputs: usize, precision: Precision) -> Self {
-        let totals = vec![0.0; outputs * matrix.columns];
+        let totals =
+            vec![0.0; matrix.columns * if matrix.is_sparse() { sparse_stride(outputs) } else { outputs }];
         if matrix.is_sparse() {
             return Self { outputs, unit: matrix.unit, recent: None, totals };
         }
@@ -198,6 +207,7 @@ impl Accumulator {
         vectorize(
             #[inline(always)]
             || {
+                let mut wide = vec![[0.0; FEW]; outputs.div_ceil(FEW)];
                 for (row, slopes) in rows.zip(slopes.chunks_exact(outputs)) {
                     if slopes.iter().all(|&slope| slope == 0.0) {
                         continue;
@@ -210,12 +220,16 @@ impl Accumulator {
                         });
                         continue;
                     }
-                    for (&index, value) in entries {
-                        let totals = &mut self.totals[index as usize * outputs..][..outputs];
-                        totals
-                            .iter_mut()
-                            .zip(slopes)
-                            .for_each(|(total, slope)| *total += f64::from(value * slope));
+                    wide.as_flattened_mut()
+                        .iter_mut()
+                        .zip(slopes)
+                        .for_each(|(wide, &slope)| *wide = slope.into());
+                    let totals = self.totals.as_chunks_mut::<FEW>().0;
+                    for (&index, &value) in entries {
+                        for (totals, slopes) in totals[index as usize * wide.len()..].iter_mut().zip(&wide) {
+                            *totals =
+                                std::array::from_fn(|lane| totals[lane] + f64::from(value) * slopes[lane]);
+                        }
                     }
                 }
             },
@@ -228,10 +242,11 @@ impl Accumulator {
             recent.drain_into(&mut self.totals, self.unit);
             return self.totals;
         }
-        let columns = self.totals.len() / self.outputs;
-        let mut turned = vec![0.0; self.totals.len()];
-        for (column, totals) in self.totals.chunks_exact(self.outputs).enumerate() {
-            for (output, total) in totals.iter().enumerate() {
+        let stride = sparse_stride(self.outputs);
+        let columns = self.totals.len() / stride;
+        let mut turned = vec![0.0; self.outputs * columns];
+        for (column, totals) in self.totals.chunks_exact(stride).enumerate() {
+            for (output, total) in totals[..self.outputs].iter().enumerate() {
                 turned[output * columns + column] = self.unit * total;
             }
         }
