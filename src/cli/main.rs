@@ -8,7 +8,9 @@ mod predictions;
 mod report;
 mod train;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 use args::{Arguments, Command};
 use clap::Parser;
@@ -19,7 +21,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let launch = Launch::new();
     let console = Console::new(launch.cluster().rank() == 0, arguments.json);
-    let result = run(arguments, &launch, &console);
+    let result = without_panics(|| run(arguments, &launch, &console));
     console.clear();
     let Err(error) = result else { return ExitCode::SUCCESS };
     let closed_pipe = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::BrokenPipe;
@@ -27,6 +29,16 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     launch.fail(&error)
+}
+
+/// Readers turn a decoder's panic on a damaged file into an error, so a panic is reported only if it
+/// gets this far.
+fn without_panics(work: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
+    static LAST: Mutex<String> = Mutex::new(String::new());
+    let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    std::panic::set_hook(Box::new(move |panic| *last() = panic.to_string()));
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| anyhow::bail!("this is a bug; please report it: {}", last()))
 }
 
 fn run(arguments: Arguments, launch: &Launch, console: &Console) -> anyhow::Result<()> {

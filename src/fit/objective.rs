@@ -5,7 +5,7 @@ use super::preconditioner::Preconditioner;
 use super::source::Source;
 use crate::Result;
 use crate::backend::Request;
-use crate::solver::{Evaluation, Objective, Scope, dot};
+use crate::solver::{Evaluation, Objective, Precondition, Scope, dot};
 
 /// The relative error of a mean of `f32` losses, whose exponentials and logarithms round one way.
 const ROUNDING: f64 = 2e-7;
@@ -120,10 +120,11 @@ impl Objective for Penalised<'_> {
         due
     }
 
-    fn precondition(&self, gradient: &mut [f64], scope: Scope) {
-        match scope {
-            Scope::All => self.preconditioner.apply(gradient),
-            Scope::Bias => self.preconditioner.apply_to_bias(gradient),
-        }
+    fn preconditioner(&self, scope: Scope) -> Precondition<'_> {
+        let preconditioner = &self.preconditioner;
+        Box::new(move |gradient| match scope {
+            Scope::All => preconditioner.apply(gradient),
+            Scope::Bias => preconditioner.apply_to_bias(gradient),
+        })
     }
 }

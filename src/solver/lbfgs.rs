@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::Evaluation;
 use super::vector::{add_scaled, dot};
+use super::{Evaluation, Precondition};
 use crate::Result;
 
 /// Trial points in one line search before it gives up.
@@ -46,7 +46,7 @@ impl Descent {
 
     /// The next step, and twice the gain that it promises: the two-loop recursion, around
     /// `precondition` scaled to fit the last step.
-    pub(super) fn direction(&self, here: &Position, precondition: impl Fn(&mut [f64])) -> (Vec<f64>, f64) {
+    pub(super) fn direction(&self, here: &Position, precondition: Precondition) -> (Vec<f64>, f64) {
         let from = self.lowest.as_ref().unwrap_or(here);
         let mut direction: Vec<f64> = from.at.gradient.iter().map(|slope| -slope).collect();
         let mut shares = Vec::with_capacity(self.pairs.len());
@@ -54,13 +54,17 @@ impl Descent {
             shares.push(dot(step, &direction) / product);
             add_scaled(&mut direction, -shares[shares.len() - 1], change);
         }
-        precondition(&mut direction);
-        if let Some((_, change, product)) = self.pairs.back() {
-            let mut implied: Vec<f64> = change.iter().map(|&change| change.into()).collect();
-            precondition(&mut implied);
-            let scale = product / dot(change, &implied);
-            direction.iter_mut().for_each(|value| *value *= scale);
-        }
+        let scale = || {
+            self.pairs.back().map_or(1.0, |(_, change, product)| {
+                let mut implied: Vec<f64> = change.iter().map(|&change| change.into()).collect();
+                precondition(&mut implied);
+                product / dot(change, &implied)
+            })
+        };
+        // Waking a second thread pays only for long vectors.
+        let (long, mut apply) = (direction.len() > 1 << 13, || precondition(&mut direction));
+        let (_, scale) = if long { rayon::join(apply, scale) } else { (apply(), scale()) };
+        direction.iter_mut().for_each(|value| *value *= scale);
         for ((step, change, product), share) in self.pairs.iter().zip(shares.iter().rev()) {
             let correction = share - dot(change, &direction) / product;
             add_scaled(&mut direction, correction, step);

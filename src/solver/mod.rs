@@ -16,6 +16,9 @@ use crate::Result;
 /// Hears the passes so far, the best value, and an estimate of the relative gap.
 pub(crate) type Watcher<'a> = &'a mut dyn FnMut(usize, f64, f64);
 
+/// Multiplies a gradient by an estimate of the inverse Hessian.
+pub(crate) type Precondition<'a> = Box<dyn Fn(&mut [f64]) + Sync + 'a>;
+
 /// A point is the weights followed by the free biases.
 pub(crate) trait Objective {
     /// With `Scope::Bias`, only the biases' gradient is computed and returned.
@@ -28,8 +31,7 @@ pub(crate) trait Objective {
     /// Discards the rounding that has built up over evaluations, if there have been `after` or more
     /// since it last did. Returns whether it did, and so needs a new evaluation.
     fn shed_rounding(&mut self, after: usize) -> bool;
-    /// Multiplies a gradient by an estimate of the inverse Hessian.
-    fn precondition(&self, gradient: &mut [f64], scope: Scope);
+    fn preconditioner(&self, scope: Scope) -> Precondition<'_>;
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -124,7 +124,7 @@ impl Solver<'_> {
     }
 
     fn direction(&self) -> (Vec<f64>, f64) {
-        self.descent.direction(&self.here, |vector| self.objective.precondition(vector, Scope::All))
+        self.descent.direction(&self.here, self.objective.preconditioner(Scope::All))
     }
 
     fn stand_at(&mut self, point: Vec<f64>) -> Result<()> {
@@ -168,9 +168,8 @@ impl Solver<'_> {
             let mut bias = Position { point: point[first..].to_vec(), at };
             self.bias_descent.interrupt();
             for _ in 0..100 {
-                let (direction, _) = self
-                    .bias_descent
-                    .direction(&bias, |vector| self.objective.precondition(vector, Scope::Bias));
+                let (direction, _) =
+                    self.bias_descent.direction(&bias, self.objective.preconditioner(Scope::Bias));
                 let next = self.bias_descent.search(&bias, &direction, |bias| {
                     point[first..].copy_from_slice(bias);
                     self.objective.evaluate(&point, Scope::Bias)
