@@ -22,7 +22,7 @@ pub struct LinearScores {
 }
 
 impl LinearScores {
-    /// From `weight` [outputs, features] and `bias` [outputs].
+    /// From `weight` [outputs, features] and `bias` `[outputs]`.
     pub fn new(weight: Tensor, bias: Tensor) -> Result<Self> {
         if bias.dims() != [weight.dims2()?.0] {
             bail!("a weight of shape {:?} does not go with a bias of shape {:?}", weight.dims(), bias.dims());

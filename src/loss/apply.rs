@@ -17,7 +17,7 @@ pub enum Reduction {
     Mean,
     /// Their weighted sum: a scalar.
     Sum,
-    /// Each row's weighted loss: [rows].
+    /// Each row's weighted loss: `[rows]`.
     None,
 }
 
@@ -26,7 +26,7 @@ pub enum Reduction {
 pub struct Options {
     /// The lead that hinge losses ask for. The default is 1.
     pub margin: f64,
-    /// A weight for each row, [rows].
+    /// A weight for each row, `[rows]`.
     pub weights: Option<Tensor>,
     /// The default is the mean.
     pub reduction: Reduction,

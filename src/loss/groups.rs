@@ -13,7 +13,7 @@ use super::{Block, Options, Reduction, RowLoss, Terms};
 
 /// `max(0, margin − s_i + s_j)²` over all pairs of one group with `relevance_i > relevance_j`.
 ///
-/// `scores`, `relevance` and the integer `groups` are [rows]. A pair weighs the product of its rows'
+/// `scores`, `relevance` and the integer `groups` are `[rows]`. A pair weighs the product of its rows'
 /// weights; the reduction is the mean or sum over pairs. It takes `O(n log n)` time, sorting on the CPU.
 pub fn group_ranking(
     scores: &Tensor,

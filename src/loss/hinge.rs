@@ -7,14 +7,14 @@ use super::{Comparison, Options, PerOutput, Rivals};
 
 /// The multiclass SVM loss with the sum rule (Weston and Watkins): `Σ_{c≠y} max(0, margin + s_c − s_y)`.
 ///
-/// `scores` is [rows, classes] and `labels` is [rows], of any integer type.
+/// `scores` is [rows, classes] and `labels` is `[rows]`, of any integer type.
 pub fn hinge(scores: &Tensor, labels: &Tensor, options: &Options) -> Result<Tensor> {
     Rivals::apply(Hinge(options.margin), scores, labels, options)
 }
 
 /// The binary SVM loss, summed over outputs: `Σ max(0, margin − t s)`.
 ///
-/// `scores` and `signs` are both [rows] or [rows, outputs]. A sign `t` is +1, −1, or 0 to leave that
+/// `scores` and `signs` are both `[rows]` or [rows, outputs]. A sign `t` is +1, −1, or 0 to leave that
 /// output out.
 pub fn binary_hinge(scores: &Tensor, signs: &Tensor, options: &Options) -> Result<Tensor> {
     PerOutput::apply(Hinge(options.margin), Comparison::Sign, scores, signs, options)
@@ -27,7 +27,7 @@ pub fn preference(scores: &Tensor, pairs: &Tensor, options: &Options) -> Result<
     super::Pairs::apply(Hinge(options.margin), scores, pairs, options)
 }
 
-/// The one-class SVM's loss, `max(0, −s) / ν`, for `scores` [rows] of the form `w·x − ρ`. The whole
+/// The one-class SVM's loss, `max(0, −s) / ν`, for `scores` `[rows]` of the form `w·x − ρ`. The whole
 /// objective adds `½‖w‖² − ρ`.
 pub fn one_class(scores: &Tensor, nu: f64, options: &Options) -> Result<Tensor> {
     if !(nu > 0.0 && nu <= 1.0) {

@@ -9,7 +9,7 @@ use super::row_loss::Smoothed;
 use super::{Block, Curve, Options, RowLoss, Terms};
 use crate::simd::vectorize;
 
-/// `s_i − s_j` for each of the `pairs` [pairs, 2] of items `(i, j)`, from `scores` [items].
+/// `s_i − s_j` for each of the `pairs` [pairs, 2] of items `(i, j)`, from `scores` `[items]`.
 ///
 /// Item ranking (RankSVM) is any per-output loss of these, with all signs +1:
 ///

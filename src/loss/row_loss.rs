@@ -36,7 +36,7 @@ pub(crate) trait RowLoss: Send + Sync {
     /// The targets of some rows, in the form that `formula` takes.
     fn targets(&self, rows: Range<usize>, device: &Device) -> Result<Vec<Tensor>>;
 
-    /// Each row's loss, [rows], from `scores` [rows, width].
+    /// Each row's loss, `[rows]`, from `scores` [rows, width].
     fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor>;
 
     /// For a loss with kinks: the linear function below it at the smoothed maximiser, given the flat
@@ -53,9 +53,9 @@ pub(crate) trait RowLoss: Send + Sync {
 }
 
 pub(crate) struct Smoothed {
-    /// [rows], differentiable.
+    /// `[rows]`, differentiable.
     pub(crate) minorant: Tensor,
-    /// `‖a − a₀‖²`, [rows].
+    /// `‖a − a₀‖²`, `[rows]`.
     pub(crate) distance: Tensor,
     /// The maximiser `a`, flat.
     pub(crate) duals: Tensor,

@@ -9,7 +9,7 @@ use super::curve::positive;
 use super::{Block, Options, RowLoss, Terms};
 use crate::simd::{math, vectorize};
 
-/// `log Σ_c exp(s_c) − s_y`, for `scores` [rows, classes] and `labels` [rows] of any integer type.
+/// `log Σ_c exp(s_c) − s_y`, for `scores` [rows, classes] and `labels` `[rows]` of any integer type.
 ///
 /// It is finite for any finite scores, and a score of −∞ rules a class out. It has no margin.
 pub fn cross_entropy(scores: &Tensor, labels: &Tensor, options: &Options) -> Result<Tensor> {

@@ -5,7 +5,7 @@ use candle_core::{Result, Tensor};
 use super::curve::{Curve, Point};
 use super::{Comparison, Options, PerOutput};
 
-/// `Σ ½ (s − t)²` over outputs. `scores` and `targets` are both [rows] or [rows, outputs].
+/// `Σ ½ (s − t)²` over outputs. `scores` and `targets` are both `[rows]` or [rows, outputs].
 pub fn squared(scores: &Tensor, targets: &Tensor, options: &Options) -> Result<Tensor> {
     PerOutput::apply(Squared, Comparison::Residual, scores, targets, options)
 }

@@ -80,17 +80,18 @@ def test_any_number_of_ranks_reach_one_optimum(
     rows: data.Rows, shards: list[Path], model: Path, loss: str, l2: str
 ) -> None:
     options = [*shards, "--loss", loss, "--scale", "none", "--out", model]
+    alone = train(1, *options, "--l2", l2)
     for ranks, shares in [(1, [12000]), (2, [6000, 6000]), (3, SIZES)]:
         result = train(ranks, *options, "--l2", l2)
         assert result["converged"]
         assert result["rows_per_rank"] == shares
         value = Problem(rows, LOSSES[loss], result["l2"]).value(Linear.load(model))
         assert value == pytest.approx(result["objective"], rel=1e-5)
-        assert value == pytest.approx(train(1, *options, "--l2", result["l2"])["objective"], rel=1e-4)
+        assert result["l2"] == alone["l2"]
+        assert value == pytest.approx(alone["objective"], rel=1e-4)
 
 
 def test_ranks_hold_out_the_same_rows(shards: list[Path], model: Path) -> None:
-    """The search's fits are loose, so its losses differ a little, and a near tie may go either way."""
     options = [*shards, "--l2", "1e-2,1e-3,1e-4", "--out", model]
     tables = [train(ranks, *options)["validation"]["candidates"] for ranks in (1, 2, 3)]
     alone, *split = ([candidate["loss"] for candidate in table] for table in tables)

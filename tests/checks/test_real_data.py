@@ -63,3 +63,9 @@ def test_five_neighbours_on_fashion(folder: Path, model: Path) -> None:
     test = folder / "fashion-test.safetensors"
     result = train(folder / "fashion-train.safetensors", model, *options, "--test", test).json
     assert result["test_accuracy"] == pytest.approx(0.855, abs=0.003)
+
+
+def test_patches_lift_cifar_within_four_gigabytes(folder: Path, model: Path) -> None:
+    done = train(folder / "cifar-10-batches-bin", model, "--basis", "patches")
+    assert done.json["test_accuracy"] >= 0.77
+    assert done.megabytes <= 4000

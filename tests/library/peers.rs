@@ -62,5 +62,6 @@ fn optima_equal_those_of_other_libraries() {
             if case.l2 == Some(0.0) { fitted(&data, &options) } else { certified(&data, &options) };
         assert_same_optimum(objective(&model, &data, &options), case.objective);
         assert_same_optimum(fit.objective, case.objective);
+        assert!(fit.objective <= case.objective + 1e-4 * case.objective.abs());
     });
 }
