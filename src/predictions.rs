@@ -34,6 +34,7 @@ impl Predictions {
 }
 
 /// The place of the largest value. A tie goes to the first.
-pub(crate) fn argmax<T: PartialOrd>(values: &[T]) -> usize {
-    (1..values.len()).fold(0, |best, place| if values[place] > values[best] { place } else { best })
+pub(crate) fn argmax<T: PartialOrd + Copy>(values: &[T]) -> usize {
+    let ahead = |best: (usize, T), next: (usize, T)| if next.1 > best.1 { next } else { best };
+    values.iter().copied().enumerate().reduce(ahead).map_or(0, |best| best.0)
 }

@@ -14,10 +14,12 @@ use faer::{Accum, Conj, Mat, MatMut, MatRef, Par};
 
 /// The lower triangle of `Zᵀ Z` for `Z` [rows, width], given row by row.
 pub(super) fn gram(rows: &[f32], width: usize) -> Mat<f32> {
-    let mut gram = Mat::zeros(width, width);
-    if !rows.is_empty() {
-        let (z, full) =
-            (MatRef::from_row_major_slice(rows, rows.len() / width, width), BlockStructure::Rectangular);
+    products(MatRef::from_row_major_slice(rows, rows.len() / width, width))
+}
+
+fn products(z: MatRef<f32>) -> Mat<f32> {
+    let (mut gram, full) = (Mat::zeros(z.ncols(), z.ncols()), BlockStructure::Rectangular);
+    if z.nrows() > 0 {
         matmul(
             &mut gram,
             BlockStructure::TriangularLower,
@@ -39,6 +41,12 @@ pub(super) fn orthonormal(mut vectors: Mat<f32>) -> Mat<f32> {
     let mut basis = Mat::identity(length, count);
     if largest.is_normal() {
         vectors *= faer::Scale(largest.recip());
+        // Two rounds of Cholesky QR are several times faster than reflections, and as good if the
+        // first nearly succeeds.
+        let mut quick = vectors.clone();
+        if cholesky_qr(&mut quick).is_some() && cholesky_qr(&mut quick).is_some_and(|least| least > 0.5) {
+            return quick;
+        }
         let block = recommended_block_size::<f32>(length, count);
         let scratch = qr_in_place_scratch::<f32>(length, count, block, Par::Seq, Default::default());
         let mut scratch = MemBuffer::new(scratch.or(reflect_scratch::<f32>(length, block, count)));
@@ -47,6 +55,14 @@ pub(super) fn orthonormal(mut vectors: Mat<f32>) -> Mat<f32> {
         reflect(vectors.as_ref(), factors.as_ref(), Conj::No, basis.as_mut(), Par::Seq, stack);
     }
     if basis.is_all_finite() { basis } else { Mat::identity(length, count) }
+}
+
+/// Divides vectors by the Cholesky factor of their products. Returns the least length that any had
+/// apart from those before it.
+fn cholesky_qr(vectors: &mut Mat<f32>) -> Option<f32> {
+    let lower = Cholesky::new(&products(vectors.as_ref())).0?;
+    solve_lower_triangular_in_place(lower.as_ref(), vectors.as_mut().transpose_mut(), Par::Seq);
+    lower.diagonal().column_vector().iter().copied().reduce(f32::min)
 }
 
 /// `L` of `L Lᵀ`, or nothing if the matrix overflowed.
@@ -72,6 +88,27 @@ impl Cholesky {
             let mut vector = MatMut::from_column_major_slice_mut(vector, lower.nrows(), 1);
             solve_lower_triangular_in_place(lower.as_ref(), vector.as_mut(), Par::Seq);
             solve_upper_triangular_in_place(lower.transpose(), vector, Par::Seq);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::Rng;
+
+    use super::*;
+
+    #[test]
+    fn a_basis_is_orthonormal_and_keeps_the_span_however_dependent_the_vectors() {
+        let mut random = crate::random::seeded(0);
+        for own in [1.0, 1e-2, 1e-4, 0.0] {
+            let vectors =
+                Mat::from_fn(200, 24, |row, _| (row % 7) as f32 + own * random.random_range(-1.0..1.0));
+            let basis = orthonormal(vectors.clone());
+            assert!((basis.transpose() * &basis - Mat::<f32>::identity(24, 24)).norm_max() < 2e-5);
+            assert!(
+                (&basis * (basis.transpose() * &vectors) - &vectors).norm_max() < 1e-4 * vectors.norm_max()
+            );
         }
     }
 }

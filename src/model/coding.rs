@@ -63,7 +63,8 @@ impl Coding {
     pub(crate) fn class_scores(&self, scores: &[f32], classes: usize, loss: Loss) -> Vec<f64> {
         let outputs = self.outputs(classes);
         if outputs == 1 {
-            return scores.iter().flat_map(|&score| [0.0, f64::from(score * self.word(1, 2)[0].1)]).collect();
+            let sign = self.word(1, 2)[0].1;
+            return scores.iter().flat_map(|&score| [0.0, f64::from(score * sign)]).collect();
         }
         if matches!(self.multiclass, Multiclass::Joint | Multiclass::OneVsAll) {
             return scores.iter().map(|&score| score.into()).collect();

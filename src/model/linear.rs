@@ -1,13 +1,14 @@
 //! A trained linear model: an optional basis, `W x + b`, and the way from scores to answers.
 
 use candle_core::{DType, Device, Tensor};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Coding;
 use crate::basis::Basis;
 use crate::error::refuse;
 use crate::predictions::argmax;
-use crate::simd::Precision;
+use crate::simd::{Precision, math, vectorize};
 use crate::tensor_file::{Reader, Writer};
 use crate::{
     BasisKind, Decisions, Inputs, LinearScores, Loss, Matrix, Multiclass, Predictions, Result, Task,
@@ -71,42 +72,74 @@ impl LinearSettings {
 
     pub(crate) fn decide(&self, scores: Vec<f32>, inputs: &Inputs, probabilities: bool) -> Predictions {
         let (outputs, classes) = (self.outputs(inputs), inputs.names.len());
-        let mut values = self.class_scores(&scores, classes);
+        let (rows, mut shares) = (scores.len() / outputs, None);
         let decisions = match inputs.task {
             Task::Classify | Task::Prefer => {
-                Decisions::Classes(values.chunks_exact(classes).map(|row| argmax(row) as u32).collect())
+                let block = (1usize << 14).div_ceil(outputs).max(16);
+                let mut all = vec![0.0; usize::from(probabilities) * rows * classes];
+                let mut parts: Vec<_> = all.chunks_mut(block * classes).map(Some).collect();
+                parts.resize_with(rows.div_ceil(block), || None);
+                let decide = |(scores, shares): (&[f32], Option<&mut [f32]>)| {
+                    let values = self.class_scores(scores, classes);
+                    let winners: Vec<u32> =
+                        values.chunks_exact(classes).map(|row| argmax(row) as u32).collect();
+                    if let Some(shares) = shares {
+                        self.softmax(values, &winners, shares);
+                    }
+                    winners
+                };
+                let winners: Vec<_> = scores.par_chunks(block * outputs).zip(parts).map(decide).collect();
+                shares = probabilities.then_some(all);
+                Decisions::Classes(winners.concat())
             }
             Task::Multilabel => {
+                let share = |&score: &f32| {
+                    log_sigmoid(f64::from(score) * self.calibration.unwrap_or(1.0)).exp() as f32
+                };
+                shares = probabilities.then(|| scores.par_iter().with_min_len(1 << 12).map(share).collect());
                 let positive =
-                    |row: &[f64]| (0..).zip(row).filter(|pair| *pair.1 > 0.0).map(|pair| pair.0).collect();
-                Decisions::LabelSets(values.chunks_exact(classes).map(positive).collect())
+                    |row: &[f32]| (0..).zip(row).filter(|pair| *pair.1 > 0.0).map(|pair| pair.0).collect();
+                Decisions::LabelSets(scores.chunks_exact(classes).map(positive).collect())
             }
-            Task::Regress | Task::Rank => Decisions::Values(std::mem::take(&mut values)),
-            Task::Outliers => Decisions::Outliers(values.iter().map(|&score| score < 0.0).collect()),
+            Task::Regress | Task::Rank => {
+                Decisions::Values(scores.iter().map(|&score| score.into()).collect())
+            }
+            Task::Outliers => Decisions::Outliers(scores.iter().map(|&score| score < 0.0).collect()),
         };
-        let wanted = probabilities && matches!(decisions, Decisions::Classes(_) | Decisions::LabelSets(_));
-        let probabilities = wanted.then(|| self.probabilities(values, classes));
-        Predictions { decisions, scores, outputs, probabilities }
+        Predictions { decisions, scores, outputs, probabilities: shares }
     }
 
-    fn probabilities(&self, mut values: Vec<f64>, classes: usize) -> Vec<f32> {
-        let log_sigmoid = |score: f64| score.min(0.0) - (-score.abs()).exp().ln_1p();
-        values.iter_mut().for_each(|value| *value *= self.calibration.unwrap_or(1.0));
-        let Some(coding) = &self.coding else {
-            return values.into_iter().map(|score| log_sigmoid(score).exp() as f32).collect();
-        };
-        if self.loss == Loss::Logistic && coding.multiclass == Multiclass::OneVsAll && classes > 2 {
+    /// Writes the probabilities of class scores [rows, classes], whose largest are at `winners`.
+    fn softmax(&self, mut values: Vec<f64>, winners: &[u32], shares: &mut [f32]) {
+        let (classes, factor) = (values.len() / winners.len(), self.calibration.unwrap_or(1.0));
+        let one_vs_all = self.coding.as_ref().is_some_and(|coding| coding.multiclass == Multiclass::OneVsAll);
+        if self.loss == Loss::Logistic && one_vs_all && classes > 2 {
             values.iter_mut().for_each(|value| *value = log_sigmoid(*value));
         }
-        let mut probabilities = Vec::with_capacity(values.len());
-        for row in values.chunks_exact_mut(classes) {
-            let top = row[argmax(row)];
-            row.iter_mut().for_each(|value| *value = (*value - top).exp());
-            let total: f64 = row.iter().sum();
-            probabilities.extend(row.iter().map(|value| (value / total) as f32));
-        }
-        probabilities
+        vectorize(
+            #[inline(always)]
+            || {
+                for ((values, shares), &winner) in
+                    values.chunks_exact(classes).zip(shares.chunks_exact_mut(classes)).zip(winners)
+                {
+                    let top = values[winner as usize];
+                    shares
+                        .iter_mut()
+                        .zip(values)
+                        .for_each(|(share, value)| *share = (factor * (value - top)) as f32);
+                }
+                shares.iter_mut().for_each(|share| *share = math::exp(*share));
+                for shares in shares.chunks_exact_mut(classes) {
+                    let total = math::sum(shares);
+                    shares.iter_mut().for_each(|share| *share /= total);
+                }
+            },
+        );
     }
+}
+
+fn log_sigmoid(score: f64) -> f64 {
+    score.min(0.0) - (-score.abs()).exp().ln_1p()
 }
 
 impl Linear {
