@@ -86,3 +86,11 @@ fn outliers_need_no_label_and_never_learn_from_one() {
     let data = train("t.csv", "x,label\n1,0\n2,1\n", &task(Task::Outliers)).says("not a feature").data();
     assert_eq!((rows(&data), data.targets()), (vec![vec![1.], vec![2.]], &Targets::Unlabelled));
 }
+
+#[test]
+fn classes_with_decimal_commas_are_the_numbers_that_they_spell() {
+    let saved = csv("x;label\n0,5;10,5\n1,5;2,0\n2,5;2\n3,5;-0,25\n").data();
+    let clean = csv("x,label\n0.5,10.5\n1.5,2.0\n2.5,2\n3.5,-0.25\n").data();
+    assert_eq!(saved.targets().names(), ["-0.25", "2", "10.5"]);
+    assert_eq!(saved.targets(), clean.targets());
+}

@@ -66,7 +66,11 @@ pub(super) fn read(
     let known = request.inputs().map_or(&[][..], |inputs| &inputs.names);
     encode::matrix(&columns, &mut contents, sparse, observer)
         .and_then(|features| {
-            roles.dataset(features, contents.stores.split_off(columns.len()), known, observer)
+            let mut stores = contents.stores.split_off(columns.len());
+            if sources[0].has_decimal_commas() {
+                roles.read_decimal_commas(&mut stores);
+            }
+            roles.dataset(features, stores, known, observer)
         })
         .and_then(|data| data.with_schema(schema))
         .map_err(|error| error.in_file(first))

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::cell::{Kind, is_missing};
+use super::cell::{Kind, Notation, is_missing};
 use super::contents::Store;
 use super::part::Field;
 use super::source::{Source, fold};
@@ -127,6 +127,18 @@ impl Roles {
             false
         });
         Ok(columns)
+    }
+
+    /// Spells classes such as `1,5` with a point, so that they sort and match as the numbers they are.
+    pub fn read_decimal_commas(&self, stores: &mut [Store]) {
+        let (Some(Task::Classify), [Store::Words(labels), ..]) = (self.task, stores) else { return };
+        let respell = |name: &String| {
+            let number = Notation::Comma.number(name)?;
+            Some(if name.contains(',') { number.to_string() } else { name.clone() })
+        };
+        if let Some(names) = labels.names.iter().map(respell).collect() {
+            *labels = Words::coded(names, std::mem::take(&mut labels.codes));
+        }
     }
 
     /// Joins the features with the cells of [`Self::fields`]. `known` are the model's classes or outputs.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::cell::Kind;
+use super::cell::{Kind, Notation};
 use super::columnar::Parquet;
 use super::delimited;
 use super::layout::Layout;
@@ -57,6 +57,10 @@ impl Source {
         let mut source = Self { path: path.to_owned(), names: Vec::new(), places: HashMap::new(), format };
         source.rename(names);
         Ok(source)
+    }
+
+    pub fn has_decimal_commas(&self) -> bool {
+        matches!(&self.format, Format::Delimited(layout) if layout.notation == Notation::Comma)
     }
 
     /// Gives the columns these names, in order.
