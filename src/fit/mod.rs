@@ -132,7 +132,7 @@ impl<'a> Fitter<'a> {
         if typical.is_normal() { typical } else { 1.0 }
     }
 
-    /// Starts the next fit where `other`, which has the same features on fewer rows, ended.
+    /// Starts the next fit from the solution of a fit on fewer rows, if that had the same columns.
     pub(crate) fn start_from(&mut self, point: &[f64]) {
         if point.len() == self.point.len() {
             self.point.copy_from_slice(point);
