@@ -29,14 +29,14 @@ pub(crate) struct Voters {
 
 impl Voters {
     pub(crate) fn search(&self, queries: &Matrix) -> Result<Neighbors> {
-        let scaled =
-            self.scaling.as_ref().map(|scaling| Matrix::from_vec(scaling.apply(queries), queries.columns()));
-        nearest(
-            &self.rows,
-            scaled.transpose()?.as_ref().unwrap_or(queries),
-            self.settings.neighbors,
-            self.settings.metric,
-        )
+        let VoterSettings { neighbors, metric, .. } = self.settings;
+        match &self.scaling {
+            Some(scaling) => {
+                let scaled = Matrix::from_vec(scaling.apply(queries), queries.columns())?;
+                nearest(&self.rows, &scaled, neighbors, metric)
+            }
+            None => nearest(&self.rows, queries, neighbors, metric),
+        }
     }
 
     pub(crate) fn vote(&self, found: &Neighbors, neighbors: usize, classes: usize) -> Predictions {

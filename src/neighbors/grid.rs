@@ -11,18 +11,21 @@
 
 use std::ops::Range;
 
-use super::Metric;
 use super::projection::Projection;
+use super::{Metric, sample};
 use crate::Matrix;
 use crate::simd::distances::{Codes, Coding};
 use crate::simd::vectorize;
 
 /// The most rows, and numbers, that the box is fitted to.
-const SAMPLE: (usize, usize) = (512, 1 << 21);
+const SAMPLE_ROWS: usize = 512;
+const SAMPLE_NUMBERS: usize = 1 << 21;
 /// One in this many values may lie beyond each side of the box, so that outliers do not coarsen it.
 const TRIM: usize = 256;
 /// Covers, many times over, the rounding of `f64` sums and of a projection's directions.
 const MARGIN: f64 = 1e-5;
+/// A narrower box is taken for a point, since its step could not be inverted safely.
+const NARROWEST: f64 = 1e-100;
 
 pub(super) struct Grid<'a> {
     metric: Metric,
@@ -36,7 +39,7 @@ pub(super) struct Grid<'a> {
 impl<'a> Grid<'a> {
     pub(super) fn new(stored: &Matrix, metric: Metric, projection: Option<&'a Projection>) -> Self {
         let columns = projection.map_or(stored.columns(), Projection::width);
-        let sample = super::search::sample(stored, (SAMPLE.1 / columns).clamp(2, SAMPLE.0));
+        let sample = sample(stored, (SAMPLE_NUMBERS / columns).clamp(2, SAMPLE_ROWS));
         let mut values = Vec::new();
         for_each_point(&sample, 0..sample.rows(), projection, |point, _| values.extend_from_slice(point));
         let ends = |column: usize| {
@@ -49,7 +52,8 @@ impl<'a> Grid<'a> {
         let coding = if metric == Metric::L1 { Coding::Bytes } else { Coding::Shorts };
         let largest = f64::from(coding.largest(columns));
         let widest = ends.iter().map(|[low, high]| high - low).fold(0.0, f64::max);
-        let step = if widest > 1e-100 { widest } else { 1.0 } / largest.max(1.0);
+        let side = if widest > NARROWEST { widest } else { 1.0 };
+        let step = side / largest.max(1.0);
         // Narrower columns are centred by whole steps, which keeps bytes and zeros on the grid.
         let spare = |low: f64, high: f64| ((largest - (high - low) / step) / 2.0).floor().max(0.0);
         let low = ends.iter().map(|&[low, high]| low - step * spare(low, high)).collect();

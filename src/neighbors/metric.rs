@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::method::spelling;
 use crate::simd::vectorize;
+
+/// Partial sums kept side by side. It is fixed, so that rounding does not depend on the vectors' width.
+const LANES: usize = 16;
 
 /// How the distance between two rows is measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,10 +25,10 @@ impl Metric {
     pub(super) fn sum(self, a: &[f64], b: &[f64]) -> f64 {
         #[inline(always)]
         fn sum(a: &[f64], b: &[f64], term: impl Fn(f64) -> f64) -> f64 {
-            let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
-            let mut sums = [0.0; 16];
+            let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+            let mut sums = [0.0; LANES];
             for (a, b) in a.iter().zip(b) {
-                for lane in 0..16 {
+                for lane in 0..LANES {
                     sums[lane] += term(a[lane] - b[lane]);
                 }
             }
@@ -52,6 +56,6 @@ impl Metric {
 
 impl std::fmt::Display for Metric {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(if *self == Self::L2 { "l2" } else { "l1" })
+        f.pad(&spelling(self))
     }
 }

@@ -27,7 +27,7 @@ pub use metric::Metric;
 pub(crate) use vote::vote;
 
 use crate::error::refuse;
-use crate::{Matrix, Result};
+use crate::{Matrix, Result, random};
 
 /// The most neighbours that one search returns, over all its queries.
 const MOST_FOUND: usize = 1 << 28;
@@ -105,4 +105,9 @@ pub fn nearest(stored: &Matrix, queries: &Matrix, k: usize, metric: Metric) -> R
     let unit = if shared { unit } else { 1.0 };
     let (indices, distances) = found.map(|(row, sum)| (row, unit * metric.root(sum))).unzip();
     Ok(Neighbors { k, indices, distances })
+}
+
+/// At most `count` of the rows, always the same ones.
+fn sample(matrix: &Matrix, count: usize) -> Matrix {
+    matrix.select(&random::sample(&mut random::seeded(0), matrix.rows(), count))
 }

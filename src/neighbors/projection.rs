@@ -58,8 +58,8 @@ impl Projection {
         mut visit: impl FnMut(&mut [f64], f64),
     ) {
         let columns = self.mean.len();
-        let (mut values, mut centred, mut lengths) = (vec![0.0; columns], Vec::new(), Vec::new());
-        centred.reserve(rows.len() * columns);
+        let (mut values, mut lengths) = (vec![0.0; columns], Vec::new());
+        let mut centred = Vec::with_capacity(rows.len() * columns);
         for row in rows {
             matrix.read_row(row, &mut values);
             centred.extend(values.iter().zip(&self.mean).map(|(value, mean)| (value - mean) as f32));

@@ -1,29 +1,39 @@
 //! The search: code a slab of stored rows, bound every distance to it, and measure what is left.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 
-use super::Metric;
 use super::grid::Grid;
 use super::projection::Projection;
 use super::shortlist::Shortlist;
+use super::{Metric, sample};
 use crate::matrix::split_evenly;
 use crate::simd::distances::{BLOCK, Block, TILE};
-use crate::{InstructionSet, Matrix, random};
+use crate::{InstructionSet, Matrix};
 
 /// The most bytes of codes, and blocks, held at a time.
-const SLAB: (usize, usize) = (16 << 20, 1024);
+const SLAB_BYTES: usize = 16 << 20;
+const SLAB_BLOCKS: usize = 1024;
 /// The most queries that share one reading of a slab.
 const GROUP: usize = 48;
 /// With fewer queries, coding the rows costs more than measuring them all.
 const FEWEST_TO_CODE: usize = 4;
-/// With fewer queries, stored rows or columns, a projection cannot repay its making.
-const FEWEST_TO_PROJECT: (usize, usize, usize) = (512, 8192, 96);
-/// The most directions in a projection, and the most columns worth holding a sample of.
-const PROJECTION: (usize, usize) = (128, 16_384);
+/// With fewer queries or stored rows, a projection cannot repay its making.
+const QUERIES_TO_PROJECT: usize = 512;
+const ROWS_TO_PROJECT: usize = 8192;
+/// Narrower rows gain too little from a projection, and wider ones make its sample too large.
+const COLUMNS_TO_PROJECT: RangeInclusive<usize> = 96..=16_384;
+/// The most directions in a projection, and the sampled rows that each is learnt from.
+const DIRECTIONS: usize = 128;
+const ROWS_PER_DIRECTION: usize = 8;
+/// The size of the search on which a projection is tried.
+const TRIAL_ROWS: usize = 4096;
+const TRIAL_QUERIES: usize = 16;
 /// Roughly how many rows are bounded in the time that one is fetched and measured.
 const MEASURING_COST: usize = 30;
+/// Takes the place of a row's bound once it has been measured. No bound is negative.
+const MEASURED: i32 = -1;
 
 #[derive(Clone, Copy)]
 pub(super) struct Search<'a> {
@@ -41,11 +51,6 @@ struct Coded {
     slack: f64,
 }
 
-/// At most `count` of the rows, always the same ones.
-pub(super) fn sample(matrix: &Matrix, count: usize) -> Matrix {
-    matrix.select(&random::sample(&mut random::seeded(0), matrix.rows(), count))
-}
-
 impl Search<'_> {
     pub(super) fn run(&self) -> Vec<Shortlist> {
         if self.queries.rows() < FEWEST_TO_CODE {
@@ -54,6 +59,7 @@ impl Search<'_> {
         self.filtered(self.useful_projection().as_ref())
     }
 
+    /// Measures every row, for a query that is nearly alone.
     fn measure_all(&self, query: usize) -> Shortlist {
         let parts =
             split_evenly(0..self.stored.rows(), 4 * self.stored.columns()).into_par_iter().map(|rows| {
@@ -70,7 +76,7 @@ impl Search<'_> {
 
     /// Gives the true sum from a query to any stored row.
     fn measurer(&self, query: usize) -> impl FnMut(usize) -> f64 {
-        let [mut own, mut other] = [(); 2].map(|()| vec![0.0; self.stored.columns()]);
+        let [mut own, mut other] = std::array::from_fn(|_| vec![0.0; self.stored.columns()]);
         self.queries.read_row(query, &mut own);
         move |row| {
             self.stored.read_row(row, &mut other);
@@ -81,36 +87,30 @@ impl Search<'_> {
     /// A projection, if a small trial search finds that it rules out enough rows.
     fn useful_projection(&self) -> Option<Projection> {
         let (rows, columns) = (self.stored.rows(), self.stored.columns());
-        let (fewest_queries, fewest_rows, fewest_columns) = FEWEST_TO_PROJECT;
-        let large = self.queries.rows() >= fewest_queries && rows >= fewest_rows;
-        if self.metric != Metric::L2 || !large || !(fewest_columns..=PROJECTION.1).contains(&columns) {
+        let large = self.queries.rows() >= QUERIES_TO_PROJECT && rows >= ROWS_TO_PROJECT;
+        if self.metric != Metric::L2 || !large || !COLUMNS_TO_PROJECT.contains(&columns) {
             return None;
         }
-        let width = (columns / 4).min(PROJECTION.0);
-        let projection = Projection::new(&sample(self.stored, 8 * width), width)?;
-        let (stored, queries) = (&sample(self.stored, fewest_rows / 2), &sample(self.queries, 16));
+        let width = (columns / 4).min(DIRECTIONS);
+        let projection = Projection::new(&sample(self.stored, ROWS_PER_DIRECTION * width), width)?;
+        let (stored, queries) = (&sample(self.stored, TRIAL_ROWS), &sample(self.queries, TRIAL_QUERIES));
         let trial = Search { stored, queries, k: (self.k * stored.rows()).div_ceil(rows), ..*self };
         let measured: usize = trial.filtered(Some(&projection)).iter().map(|list| list.offered).sum();
-        (measured * MEASURING_COST * columns < stored.rows() * queries.rows() * (columns - width))
-            .then_some(projection)
+        let spent = measured * MEASURING_COST * columns;
+        let saved = stored.rows() * queries.rows() * (columns - width);
+        (spent < saved).then_some(projection)
     }
 
+    /// Measures only the rows that their codes cannot rule out.
     pub(super) fn filtered(&self, projection: Option<&Projection>) -> Vec<Shortlist> {
         let grid = Grid::new(self.stored, self.metric, projection);
         let mut lists: Vec<_> = (0..self.queries.rows()).map(|_| Shortlist::new(self.k)).collect();
         // Narrow rows are cheap to read again, and smaller groups keep their bounds in cache.
         let share = lists.len().div_ceil(rayon::current_num_threads());
         let group = (grid.row_bytes() / 16).min(share).clamp(1, GROUP).next_multiple_of(TILE);
-        let slab_rows = BLOCK * (SLAB.0 / (BLOCK * grid.row_bytes())).clamp(1, SLAB.1);
+        let slab_rows = BLOCK * (SLAB_BYTES / (BLOCK * grid.row_bytes())).clamp(1, SLAB_BLOCKS);
         for first in (0..self.stored.rows()).step_by(slab_rows) {
-            let end = self.stored.rows().min(first + slab_rows);
-            let code = |first: usize| {
-                let rows = first..end.min(first + BLOCK);
-                let (codes, slacks) = grid.encode(self.stored, rows.clone());
-                let block = Block::new(InstructionSet::current(), &codes);
-                Coded { rows, block, slack: slacks.into_iter().fold(0.0, f64::max) }
-            };
-            let slab: Vec<Coded> = (first..end).into_par_iter().step_by(BLOCK).map(code).collect();
+            let slab = self.code(&grid, first..self.stored.rows().min(first + slab_rows));
             lists.par_chunks_mut(group).enumerate().for_each_init(
                 || (vec![[0; BLOCK]; group * slab.len()], vec![0; group * slab.len()]),
                 |(bounds, least), (index, lists)| {
@@ -119,6 +119,18 @@ impl Search<'_> {
             );
         }
         lists
+    }
+
+    /// The codes of a slab of stored rows, block by block.
+    fn code(&self, grid: &Grid, slab: Range<usize>) -> Vec<Coded> {
+        let end = slab.end;
+        let code_block = |first: usize| {
+            let rows = first..end.min(first + BLOCK);
+            let (codes, slacks) = grid.encode(self.stored, rows.clone());
+            let block = Block::new(InstructionSet::current(), &codes);
+            Coded { rows, block, slack: slacks.into_iter().fold(0.0, f64::max) }
+        };
+        slab.into_par_iter().step_by(BLOCK).map(code_block).collect()
     }
 
     /// Offers a slab to the queries from `first` on. `bounds` and `least` are room for [block, query].
@@ -157,8 +169,7 @@ impl Search<'_> {
                         if (0..=most).contains(bound) && f64::from(*bound) <= limit(reach, block) {
                             list.offer(row, measure(row));
                             reach = grid.reach(list.bar());
-                            // A negative bound marks a row as measured.
-                            *bound = -1;
+                            *bound = MEASURED;
                         }
                     }
                 }

@@ -10,6 +10,9 @@ use super::{InstructionSet, Isa, Kernel};
 pub(crate) const BLOCK: usize = 64;
 /// The queries in a register tile.
 pub(crate) const TILE: usize = 4;
+/// The bytes of one row that one step compares, under each [`Coding`].
+const BYTES_WORD: usize = 8;
+const SHORTS_WORD: usize = 4;
 
 /// How codes are stored and compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +27,11 @@ impl Coding {
     /// The largest code for which no distance overflows `i32`. The smallest is 0.
     pub(crate) fn largest(self, columns: usize) -> i16 {
         let room = (i32::MAX as usize - 1) / columns;
-        (if self == Self::Bytes { room.min(255) } else { (room / 2).isqrt().min(16_383) }) as i16
+        match self {
+            Self::Bytes => room.min(u8::MAX.into()) as i16,
+            // Two squared lengths are added before the products come off.
+            Self::Shorts => (room / 2).isqrt().min(i16::MAX as usize / 2) as i16,
+        }
     }
 
     /// The bytes in a row of codes, which is padded to whole words.
@@ -32,9 +39,8 @@ impl Coding {
         (columns * if self == Self::Bytes { 1 } else { 2 }).next_multiple_of(self.word())
     }
 
-    /// The bytes of one row that one step compares.
     fn word(self) -> usize {
-        if self == Self::Bytes { 8 } else { 4 }
+        if self == Self::Bytes { BYTES_WORD } else { SHORTS_WORD }
     }
 }
 
@@ -90,8 +96,9 @@ impl Block {
         }
         let Codes { coding, row_bytes, .. } = *rows;
         let mut packed = Aligned::zeros(BLOCK * row_bytes / 4);
-        let pack = if coding == Coding::Bytes { pack::<8> } else { pack::<4> };
-        pack(rows, 8 * set.lanes() / coding.word(), bytemuck::cast_slice_mut(&mut packed));
+        let pack = if coding == Coding::Bytes { pack::<BYTES_WORD> } else { pack::<SHORTS_WORD> };
+        let panel = 2 * size_of::<f32>() * set.lanes() / coding.word();
+        pack(rows, panel, bytemuck::cast_slice_mut(&mut packed));
         let squares = std::array::from_fn(|row| rows.squares[row.min(rows.squares.len() - 1)]);
         Self { set, coding, row_bytes, packed, squares }
     }
@@ -116,9 +123,9 @@ impl Kernel for Distances<'_> {
     #[inline(always)]
     unsafe fn run<I: Isa>(mut self) {
         if self.block.coding == Coding::Bytes {
-            self.sweep::<I, 8>()
+            self.sweep::<I, BYTES_WORD>()
         } else {
-            self.sweep::<I, 4>()
+            self.sweep::<I, SHORTS_WORD>()
         }
         for ((distances, least), square) in
             self.distances.iter_mut().zip(self.least).zip(&self.queries.squares)
@@ -156,7 +163,7 @@ impl Distances<'_> {
                         let mut lanes = [0u64; 8];
                         I::store(lanes.as_mut_ptr().cast(), sums[q][half]);
                         for at in 0..rows_in_vector {
-                            distances[half * rows_in_vector + at] = if WORD == 8 {
+                            distances[half * rows_in_vector + at] = if WORD == BYTES_WORD {
                                 lanes[at] as i32
                             } else {
                                 lanes.as_ptr().cast::<i32>().add(at).read()
@@ -169,6 +176,7 @@ impl Distances<'_> {
     }
 }
 
+/// The sums of [`TILE`] queries against the two vectors of rows in a panel.
 #[inline(always)]
 unsafe fn tile<I: Isa, const WORD: usize>(
     panel: *const f32,
@@ -181,7 +189,7 @@ unsafe fn tile<I: Isa, const WORD: usize>(
         for q in 0..TILE {
             let codes = queries[q].add(word * WORD);
             for half in 0..2 {
-                sums[q][half] = if WORD == 8 {
+                sums[q][half] = if WORD == BYTES_WORD {
                     I::add_differences(
                         sums[q][half],
                         rows[half],
