@@ -6,6 +6,9 @@ use crate::cluster::Cluster;
 use crate::tensor_file::{Reader, Writer};
 use crate::{Dataset, Matrix, Result};
 
+/// Scaled values are kept within this, so that sums of their squares fit an `f32`.
+const LARGEST: f64 = 1e15;
+
 /// `(x − offset) · scale`, column by column.
 #[derive(Clone, Debug)]
 pub(crate) struct Scaling {
@@ -35,7 +38,7 @@ impl Scaling {
             for ((scaled, value), (offset, scale)) in
                 scaled.iter_mut().zip(wide).zip(self.offset.iter().zip(&self.scale))
             {
-                *scaled = ((*value - offset) * scale).clamp(-1e15, 1e15) as f32;
+                *scaled = ((*value - offset) * scale).clamp(-LARGEST, LARGEST) as f32;
             }
         });
         scaled

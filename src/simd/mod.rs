@@ -5,6 +5,7 @@
 //! [`Totals`] sums rows weighted by slopes. Both read features as stored.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn, clippy::needless_range_loop)]
 
+pub(crate) mod correlate;
 pub(crate) mod distances;
 mod format;
 mod isa;

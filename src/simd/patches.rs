@@ -1,4 +1,4 @@
-//! Convolution, rectification and pooling in one sweep: a response never leaves its register tile.
+//! Filtering, rectification and pooling in one sweep: a response never leaves its register tile.
 //!
 //! Patches and filters both have an even and an odd half. With `e` and `o` the products of those halves,
 //! a filter responds `e + o` and its mirror image `e − o`, so the pair costs as much as one filter.
@@ -9,49 +9,10 @@ use super::format::{Aligned, BytePairs, Floats, Format, even_runs};
 use super::totals::outer_product;
 use super::{InstructionSet, Isa, Kernel, math};
 
-/// Patches, or components, in one register tile.
+/// Patches in one register tile.
 const TILE: usize = 6;
-/// Pixels that [`correlate`] may read past the last patch, and that its rows are a multiple of.
-pub(crate) const SLACK: usize = 32;
 /// The length that patches and filters are scaled to stay within. Its square fits an `i32`.
 const LONGEST: f32 = 32_000.0;
-
-/// `out[c, p] = Σⱼ weights[j, c] · pixels[p + offsets[j]]`, for `p` below `places`. Components come in
-/// multiples of six.
-pub(crate) fn correlate(pixels: &[f32], offsets: &[usize], weights: &[f32], places: usize, out: &mut [f32]) {
-    struct Correlate<'a>(&'a [f32], &'a [usize], &'a [f32], usize, &'a mut [f32]);
-    impl Kernel for Correlate<'_> {
-        type Output = ();
-        #[inline(always)]
-        unsafe fn run<I: Isa>(self) {
-            let Self(pixels, offsets, weights, places, out) = self;
-            let components = out.len() / places;
-            // SAFETY: `correlate` asserts the bounds of all three arrays.
-            for place in (0..places).step_by(2 * I::LANES) {
-                for first in (0..components).step_by(TILE) {
-                    let mut sums = [[I::splat(0.0); 2]; TILE];
-                    for (j, offset) in offsets.iter().enumerate() {
-                        let from = pixels.as_ptr().add(place + offset);
-                        let vectors = [I::load(from), I::load(from.add(I::LANES))];
-                        let words = weights.as_ptr().add(j * components + first);
-                        outer_product::<I, Floats, TILE>(&mut sums, vectors, words);
-                    }
-                    for c in 0..TILE {
-                        for v in 0..2 {
-                            let at = (first + c) * places + place + v * I::LANES;
-                            I::store(out.as_mut_ptr().add(at), sums[c][v]);
-                        }
-                    }
-                }
-            }
-        }
-    }
-    let components = out.len() / places;
-    assert!(places.is_multiple_of(SLACK) && components.is_multiple_of(TILE));
-    assert!(weights.len() == offsets.len() * components);
-    assert!(offsets.iter().all(|offset| offset + places <= pixels.len()));
-    InstructionSet::current().run(Correlate(pixels, offsets, weights, places, out));
-}
 
 /// Pairs of filters in the kernel's order: [block of two vectors, step, lane].
 pub(crate) struct FilterBank {

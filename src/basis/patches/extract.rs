@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::learn::norm;
 use super::{CONTRAST_FLOOR, LEVELS, Patches};
-use crate::simd::patches::{Cell, FilterBank, SLACK, correlate};
+use crate::simd::correlate::{SLACK, correlate};
+use crate::simd::patches::{Cell, FilterBank};
 use crate::simd::{math, vectorize};
 use crate::{InstructionSet, Matrix};
 
@@ -12,6 +13,7 @@ use crate::{InstructionSet, Matrix};
 pub(super) struct Extractor<'a> {
     basis: &'a Patches,
     bank: FilterBank,
+    /// See [`Geometry::offsets`](super::Geometry::offsets).
     offsets: Vec<usize>,
     /// The whitening as [patch length, components].
     weights: Vec<f32>,
@@ -39,8 +41,8 @@ pub(super) struct Scratch {
 impl<'a> Extractor<'a> {
     pub(super) fn new(basis: &'a Patches) -> Self {
         let (geometry, components) = (&basis.geometry, basis.components());
-        let (length, width, [down, across]) =
-            (geometry.patch_length(), geometry.shape().width, geometry.positions());
+        let (length, width) = (geometry.patch_length(), geometry.shape().width);
+        let [down, across] = geometry.positions();
         let (regions, mut cells) = (geometry.regions(), BTreeMap::<Vec<usize>, Vec<usize>>::new());
         for (y, x) in (0..down).flat_map(|y| (0..across).map(move |x| (y, x))) {
             let holds = |&index: &usize| regions[index][0].contains(&y) && regions[index][1].contains(&x);

@@ -8,7 +8,9 @@ use crate::{ImageShape, Matrix};
 pub(super) const SHORTEST_SIDE: usize = 4;
 /// Pictures are shrunk until their shorter side is at most this, so that a patch shows shapes, not grain.
 const LONGEST_SIDE: usize = 64;
+/// The side of a patch, in all but tiny pictures.
 const PATCH_SIDE: usize = 6;
+/// Regions down and across.
 const GRID: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
@@ -63,9 +65,11 @@ impl Geometry {
     /// How far each number of a patch lies from its first, in the shrunk picture.
     pub(super) fn offsets(&self) -> Vec<usize> {
         let (ImageShape { height, width, .. }, side) = (self.shape(), self.side);
-        (0..self.patch_length())
-            .map(|j| (j / side / side * height + j / side % side) * width + j % side)
-            .collect()
+        let offset = |j: usize| {
+            let (channel, y, x) = (j / (side * side), j / side % side, j % side);
+            (channel * height + y) * width + x
+        };
+        (0..self.patch_length()).map(offset).collect()
     }
 
     /// The rows and the columns of patches in each region. They overlap, and are their own mirror image.

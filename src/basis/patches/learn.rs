@@ -9,30 +9,41 @@ use super::{CONTRAST_FLOOR, Geometry};
 use crate::cluster::Cluster;
 use crate::error::refuse;
 use crate::random::{sample, seeded};
+use crate::simd::correlate::TILE;
 use crate::simd::{math, vectorize};
 use crate::{Matrix, Result};
 
+/// The size of the sample.
+const PATCHES_PER_PAIR: usize = 100;
+const FEWEST_PATCHES: usize = 20_000;
+const MOST_PATCHES: usize = 400_000;
+/// The patches taken from each sampled picture, if there are enough pictures.
+const PATCHES_PER_PICTURE: usize = 16;
 /// Patches that one task multiplies at a time.
 const BLOCK: usize = 256;
 /// Principal components to keep. On CIFAR-10 twice as many were no more accurate.
 const MOST_COMPONENTS: usize = 36;
 /// Added to each component's variance, so that whitening does not magnify noise.
 const DAMPING: f64 = 0.3;
+/// A component of less variance is taken to have none.
+const LEAST_VARIANCE: f64 = 1e-4;
 /// Rounds of k-means.
 const ROUNDS: usize = 8;
 
-/// `count` random patches of all processes' pictures, centred and of even contrast: [count, patch length].
+/// Enough random patches of all processes' pictures to learn `pairs` filters from, centred and of even
+/// contrast: [patches, patch length].
 pub(super) fn sample_patches(
     pictures: &Matrix,
     geometry: &Geometry,
-    count: usize,
+    pairs: usize,
     seed: u64,
     cluster: &dyn Cluster,
 ) -> Vec<f32> {
+    let count = (PATCHES_PER_PAIR * pairs).clamp(FEWEST_PATCHES, MOST_PATCHES);
     let counts = cluster.gather(pictures.rows());
     let (before, total) = (counts[..cluster.rank()].iter().sum::<usize>(), counts.iter().sum());
     let (mut random, [down, across], offsets) = (seeded(seed), geometry.positions(), geometry.offsets());
-    let rows = sample(&mut random, total, count.div_ceil(16));
+    let rows = sample(&mut random, total, count.div_ceil(PATCHES_PER_PICTURE));
     let (each, mut pixels, mut patches) = (count.div_ceil(rows.len()), Vec::new(), Vec::new());
     for row in rows {
         let mut random = seeded(random.random());
@@ -55,9 +66,9 @@ pub(super) fn sample_patches(
 /// The leading principal components of the patches and their mirror images, each divided by its spread:
 /// [components, patch length]. A mirror keeps the first half and negates the second.
 pub(super) fn whitening(patches: &[f32], geometry: &Geometry) -> Result<Vec<f32>> {
-    let (length, side, count) =
-        (geometry.patch_length(), geometry.side, patches.len() / geometry.patch_length());
-    let half = (length / 2).next_multiple_of(6).min(MOST_COMPONENTS / 2);
+    let (length, side) = (geometry.patch_length(), geometry.side);
+    let count = patches.len() / length;
+    let half = (length / 2).next_multiple_of(TILE).min(MOST_COMPONENTS / 2);
     let (rows, mut moments) =
         (MatRef::from_row_major_slice(patches, count, length), Mat::zeros(length, length));
     matmul(&mut moments, Accum::Replace, rows.transpose(), rows, (count as f32).recip(), Par::Seq);
@@ -70,7 +81,7 @@ pub(super) fn whitening(patches: &[f32], geometry: &Geometry) -> Result<Vec<f32>
             refuse!(Data, "the patches cannot be whitened; scale the pixels to lie from 0 to 1")
         };
         // Directions without variance are left as zeros: they need be neither centred, even nor odd.
-        let strongest = (0..length).rev().filter(|&index| eigen.S()[index] > 1e-4);
+        let strongest = (0..length).rev().filter(|&index| eigen.S()[index] > LEAST_VARIANCE);
         for (index, component) in strongest.zip(projection.chunks_exact_mut(length)) {
             let (vector, spread) = (eigen.U().col(index), (eigen.S()[index] + DAMPING).sqrt());
             let mean = vector.sum() / length as f64;

@@ -5,6 +5,7 @@
 //! A symmetric basis averages each feature with that of the mirrored picture.
 
 mod extract;
+mod file;
 mod geometry;
 mod learn;
 mod module;
@@ -19,7 +20,6 @@ use rayon::prelude::*;
 
 use crate::cluster::Cluster;
 use crate::error::refuse;
-use crate::tensor_file::{Reader, Writer};
 use crate::{Dataset, Event, Matrix, Observer, Result, Schema, memory};
 
 /// Added to a patch's variance, so that noise in flat patches is not magnified.
@@ -28,7 +28,10 @@ const CONTRAST_FLOOR: f32 = 40.0 / (255.0 * 255.0);
 const THRESHOLD: f32 = 0.8;
 /// Features are stored as bytes, with this many steps to 1.
 const LEVELS: f32 = 64.0;
+/// The most filters.
 const LARGEST_SIZE: usize = 65_536;
+/// About how many responses are held on a GPU at a time: 256 MB of them.
+const RESPONSES: usize = 1 << 26;
 /// Pictures between two reports of progress.
 const BATCH: usize = 1024;
 
@@ -62,6 +65,11 @@ fn geometry_of(schema: &Schema) -> Result<Geometry> {
     Ok(Geometry::new(shape))
 }
 
+/// A filter for every 32 pictures, in whole blocks of the kernel.
+fn default_size(pictures: usize) -> usize {
+    (pictures / 32).next_multiple_of(32).clamp(64, 1280)
+}
+
 impl Patches {
     /// The number of filters to use on `data`, of whose features `copies` are kept at once. Refuses rows
     /// that are not pictures, and a size that cannot fit.
@@ -72,14 +80,13 @@ impl Patches {
         cluster: &dyn Cluster,
     ) -> Result<usize> {
         let geometry = geometry_of(&data.schema)?;
-        let size = size.unwrap_or(
-            (cluster.total(data.rows() as f64) as usize / 32).next_multiple_of(32).clamp(64, 1280),
-        );
+        let size = size.unwrap_or(default_size(cluster.total(data.rows() as f64) as usize));
         if size > LARGEST_SIZE {
             refuse!(Options, "a patch basis holds at most {LARGEST_SIZE} filters; lower --basis-size");
         }
         // Beside a byte a row, each column costs the solver its history and its preconditioner.
-        let per_column = data.rows() + 400 * data.targets.names().len() + 8000;
+        let (history, preconditioner) = (400 * data.targets.names().len(), 8000);
+        let per_column = data.rows() + history + preconditioner;
         let bytes = (2 * geometry.grid.pow(2) * size * copies) as f64 * per_column as f64;
         memory::require(bytes, &format!("a patch basis of {size} filters"), "lower --basis-size")?;
         Ok(size)
@@ -95,8 +102,7 @@ impl Patches {
     ) -> Result<Self> {
         let geometry = geometry_of(&data.schema)?;
         let pairs = if symmetric { size } else { size.div_ceil(2) };
-        let count = (100 * pairs).clamp(20_000, 400_000);
-        let patches = learn::sample_patches(&data.features, &geometry, count, seed, cluster);
+        let patches = learn::sample_patches(&data.features, &geometry, pairs, seed, cluster);
         let whitening = learn::whitening(&patches, &geometry)?;
         let filters = learn::filters(&patches, &whitening, geometry.patch_length(), pairs, seed);
         // Processes on different CPUs round differently, so all take the first one's.
@@ -145,7 +151,7 @@ impl Patches {
         Ok(Matrix::from_vec(features, size)?.with_unit(f64::from(LEVELS).recip()))
     }
 
-    /// Fills `features` from the row `first` on, with about 256 MB of responses at a time.
+    /// Fills `features` from the row `first` on, with tensors on `device`.
     fn extract_on(
         &self,
         module: &PatchFeatures,
@@ -155,8 +161,7 @@ impl Patches {
         features: &mut [u8],
     ) -> Result<()> {
         let (size, [down, across]) = (self.size(), self.geometry.positions());
-        let step =
-            (1usize << 26).div_ceil(down * across * (2 * self.pairs()).max(self.geometry.patch_length()));
+        let step = RESPONSES.div_ceil(down * across * (2 * self.pairs()).max(self.geometry.patch_length()));
         for (part, features) in features.chunks_mut(step * size).enumerate() {
             let rows: Vec<usize> = (first + part * step..).take(features.len() / size).collect();
             let levels = (module.forward(&pictures.select(&rows).to_tensor(device)?)? * f64::from(LEVELS))?;
@@ -175,41 +180,5 @@ impl Patches {
             "a patch basis of {filters} filters on {side} x {side} patches{shrunk}, pooled over {grid} x {grid} regions: {} features, {mirror} for a mirror image",
             self.size()
         )
-    }
-
-    pub(crate) fn write(&self, file: &mut Writer) {
-        let Geometry { input, shrink, side, grid } = self.geometry;
-        file.put(
-            "patches.layout",
-            &[4],
-            &[shrink, side, grid, self.symmetric.into()].map(|value| value as u32),
-        );
-        file.put("patches.whitening", &[self.components(), input.channels, side, side], &self.whitening);
-        file.put("patches.filters", &[self.pairs(), self.components()], &self.filters);
-        file.put("patches.threshold", &[1], &[self.threshold]);
-    }
-
-    pub(crate) fn read(file: &Reader, schema: &Schema) -> Result<Self> {
-        let Schema::Image(input) = *schema else {
-            refuse!(Model, "the model has a patch basis but does not take pictures; the file is damaged");
-        };
-        let layout = file.get::<u32>("patches.layout", &[4])?;
-        let [shrink, side, grid, symmetric] = std::array::from_fn(|index| layout[index] as usize);
-        let (geometry, components) =
-            (Geometry { input, shrink, side, grid }, file.length("patches.whitening")?);
-        if !geometry.is_sound() || input.channels == 0 || symmetric > 1 || !components.is_multiple_of(12) {
-            refuse!(Model, "the patch basis does not fit the model's pictures; the file is damaged");
-        }
-        let filters = file.get("patches.filters", &[file.length("patches.filters")?, components])?;
-        if filters.chunks_exact(components).any(|filter| learn::norm(filter) > 1.001) {
-            refuse!(Model, "a patch filter is longer than 1; the file is damaged");
-        }
-        Ok(Self {
-            geometry,
-            whitening: file.get("patches.whitening", &[components, input.channels, side, side])?,
-            filters,
-            threshold: file.get("patches.threshold", &[1])?[0],
-            symmetric: symmetric == 1,
-        })
     }
 }
