@@ -63,35 +63,26 @@ impl Classification {
         predictions: &Predictions,
         weights: Weights,
     ) -> Self {
-        let Predictions { scores, outputs, probabilities, .. } = predictions;
-        // Probabilities come first: three all-pairs outputs are not scores of the three classes.
-        let table = probabilities.as_deref().or((*outputs == known).then_some(&scores[..]));
-        let binary = known == 2 && *outputs == 1;
-        let strength = |row: usize, class: usize| {
-            let of = |class: usize| table.map_or(0.0, |table| f64::from(table[row * known + class]));
-            match known {
-                _ if binary => f64::from(scores[row]) * [-1.0, 1.0][class],
-                // Odds keep apart the probabilities that round to 1.
-                2 if probabilities.is_some() => of(class) / of(1 - class),
-                2 => of(class) - of(1 - class),
-                _ => of(class),
-            }
-        };
-        let scored = if binary || table.is_some() { known } else { 0 };
+        let strengths = Strengths::of(predictions, known);
+        let scored = if matches!(strengths, Strengths::Unknown) { 0 } else { known };
+        let strength = |row: usize, class: usize| strengths.at(row, class);
         let per_class =
             PerClass::new(names, labels.chunks(1).zip(decided.chunks(1)), scored, strength, weights);
 
         let top = |places: usize| {
-            let rows = table.filter(|_| places < known)?.chunks(known).zip(labels.iter().zip(decided));
+            let rows = class_table(predictions, known)
+                .filter(|_| places < known)?
+                .chunks(known)
+                .zip(labels.iter().zip(decided));
             let credits =
                 rows.map(|(row, (&label, &first))| top_credit(row, label as usize, first as usize, places));
             weights.share(credits).value()
         };
-        let log_loss = probabilities.as_ref().and_then(|all| {
+        let log_loss = predictions.probabilities.as_ref().and_then(|all| {
             let given = all.chunks(known).zip(labels).map(|(row, &label)| row.get(label as usize));
             weights.share(given.map(|probability| surprise(*probability.unwrap_or(&0.0)))).value()
         });
-        let mut cells = BTreeMap::new();
+        let mut cells = Cells::new();
         for (row, (&label, &first)) in labels.iter().zip(decided).enumerate() {
             *cells.entry((label as usize, first as usize)).or_insert(0.0) += weights.at(row);
         }
@@ -105,11 +96,52 @@ impl Classification {
             log_loss,
             per_class,
             mistakes: commonest_mistakes(&cells, names),
-            confusion: (names.len() <= CONFUSION_CLASSES).then(|| {
-                let mut matrix = vec![vec![0.0; names.len()]; names.len()];
-                cells.iter().for_each(|(&(actual, predicted), &rows)| matrix[actual][predicted] = rows);
-                matrix
-            }),
+            confusion: (names.len() <= CONFUSION_CLASSES).then(|| confusion_matrix(&cells, names.len())),
+        }
+    }
+}
+
+/// One number for each row and class, if the predictions have that.
+fn class_table(predictions: &Predictions, classes: usize) -> Option<&[f32]> {
+    // Probabilities come first: three all-pairs outputs are not scores of the three classes.
+    let scores = (predictions.outputs == classes).then_some(&predictions.scores[..]);
+    predictions.probabilities.as_deref().or(scores)
+}
+
+/// What orders the rows for each class's AUC.
+enum Strengths<'a> {
+    /// Two classes share a score, which favours the second.
+    Signed(&'a [f32]),
+    /// Two probabilities. Their ratio keeps apart those that round to 1.
+    Odds(&'a [f32]),
+    /// Two scores, of which only the difference matters.
+    Lead(&'a [f32]),
+    /// [rows, classes].
+    Own { table: &'a [f32], classes: usize },
+    /// The outputs are not those of the classes.
+    Unknown,
+}
+
+impl<'a> Strengths<'a> {
+    fn of(predictions: &'a Predictions, classes: usize) -> Self {
+        match (classes, class_table(predictions, classes)) {
+            (2, _) if predictions.outputs == 1 => Self::Signed(&predictions.scores),
+            (2, Some(table)) if predictions.probabilities.is_some() => Self::Odds(table),
+            (2, Some(table)) => Self::Lead(table),
+            (_, Some(table)) => Self::Own { table, classes },
+            (_, None) => Self::Unknown,
+        }
+    }
+
+    #[inline]
+    fn at(&self, row: usize, class: usize) -> f64 {
+        let of_two = |table: &[f32], class: usize| f64::from(table[2 * row + class]);
+        match *self {
+            Self::Signed(scores) => f64::from(scores[row]) * [-1.0, 1.0][class],
+            Self::Odds(table) => of_two(table, class) / of_two(table, 1 - class),
+            Self::Lead(table) => of_two(table, class) - of_two(table, 1 - class),
+            Self::Own { table, classes } => f64::from(table[row * classes + class]),
+            Self::Unknown => 0.0,
         }
     }
 }
@@ -120,17 +152,28 @@ pub(super) fn accuracy(labels: &[u32], decided: &[u32], weights: Weights) -> Sha
 
 /// The chance that `label` takes one of the first `places`, behind `first`, when ties fall at random.
 fn top_credit(strengths: &[f32], label: usize, first: usize, places: usize) -> f64 {
-    let Some(&own) = strengths.get(label).filter(|_| label != first) else {
-        return f64::from(label == first);
-    };
-    let count = |test: fn(&f32, &f32) -> bool| {
-        strengths.iter().filter(|other| test(other, &own)).count()
-            - usize::from(test(&strengths[first], &own))
-    };
-    (places.saturating_sub(1 + count(f32::gt)) as f64 / count(f32::eq).max(1) as f64).min(1.0)
+    if label == first {
+        return 1.0;
+    }
+    let Some(own) = strengths.get(label) else { return 0.0 };
+    let rivals = || strengths.iter().enumerate().filter(|&(class, _)| class != first).map(|(_, other)| other);
+    let ahead = 1 + rivals().filter(|&other| other > own).count();
+    let tied = rivals().filter(|&other| other == own).count().max(1);
+    (places.saturating_sub(ahead) as f64 / tied as f64).min(1.0)
 }
 
-fn commonest_mistakes(cells: &BTreeMap<(usize, usize), f64>, names: &[String]) -> Vec<Mistake> {
+/// The weight of the rows with each true and predicted class.
+type Cells = BTreeMap<(usize, usize), f64>;
+
+fn confusion_matrix(cells: &Cells, classes: usize) -> Vec<Vec<f64>> {
+    let mut matrix = vec![vec![0.0; classes]; classes];
+    for (&(actual, predicted), &rows) in cells {
+        matrix[actual][predicted] = rows;
+    }
+    matrix
+}
+
+fn commonest_mistakes(cells: &Cells, names: &[String]) -> Vec<Mistake> {
     let mut wrong: Vec<_> = cells.iter().filter(|((a, b), rows)| a != b && **rows > 0.0).collect();
     wrong.sort_by(|a, b| b.1.total_cmp(a.1));
     let named = wrong.into_iter().map(|(&(actual, predicted), &rows)| Mistake {

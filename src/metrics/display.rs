@@ -7,12 +7,14 @@ use crate::text_table::{count, text_table};
 
 /// The widest confusion matrix that is shown, in characters.
 const WIDTH: usize = 100;
+/// The lengths that names above its columns are cut to, in turn, until it fits.
+const HEADER_LETTERS: [usize; 3] = [WIDTH, 8, 5];
 /// The most classes or outputs that are listed. Of more, the worst are.
-const LISTED: usize = 30;
+pub(crate) const LISTED: usize = 30;
 
 impl Metrics {
     /// The overall figures that are defined, with names for people, rounded for reading.
-    pub fn summary(&self) -> Vec<(&'static str, String)> {
+    pub(crate) fn summary(&self) -> Vec<(&'static str, String)> {
         let percent = |share: Option<f64>| share.map(|share| format!("{:.2}%", 100.0 * share));
         let plain = |value: Option<f64>| value.map(figure);
         let rows = |rows: usize| ("rows", Some(rows.to_string()));
@@ -98,23 +100,30 @@ fn cell(value: Option<f64>) -> String {
     value.map_or("-".to_owned(), figure)
 }
 
-/// One line for each item or, of too many, for those of least `merit`.
+/// Every item in order or, of more than [`LISTED`], those of least `merit`.
+pub(crate) fn listed<T>(items: &[T], merit: fn(&T) -> Option<f64>) -> Vec<&T> {
+    let mut shown: Vec<&T> = items.iter().collect();
+    if items.len() > LISTED {
+        let merit = |item| merit(item).unwrap_or(f64::INFINITY);
+        shown.sort_by(|a, b| merit(a).total_cmp(&merit(b)));
+        shown.truncate(LISTED);
+    }
+    shown
+}
+
+/// One line for each [`listed`] item.
 fn listing<T, const N: usize>(
     header: [&str; N],
     items: &[T],
     merit: fn(&T) -> Option<f64>,
     cells: fn(&T) -> [String; N],
 ) -> String {
-    let mut shown: Vec<&T> = items.iter().collect();
-    let mut note = String::new();
+    let lines = std::iter::once(header.map(str::to_owned)).chain(listed(items, merit).into_iter().map(cells));
+    let mut text = text_table(&lines.map(Vec::from).collect::<Vec<_>>());
     if items.len() > LISTED {
-        let merit = |item| merit(item).unwrap_or(f64::INFINITY);
-        shown.sort_by(|a, b| merit(a).total_cmp(&merit(b)));
-        shown.truncate(LISTED);
-        note = format!("(the worst {LISTED} of {}; the JSON output has them all)\n", items.len());
+        text += &format!("(the worst {LISTED} of {}; the JSON output has them all)\n", items.len());
     }
-    let lines = std::iter::once(header.map(str::to_owned)).chain(shown.into_iter().map(cells));
-    text_table(&lines.map(Vec::from).collect::<Vec<_>>()) + &note
+    text
 }
 
 fn classes(kind: &str, classes: &[ClassMetrics]) -> String {
@@ -147,7 +156,7 @@ fn confusion(metrics: &Classification) -> Option<String> {
         }
         text_table(&lines)
     };
-    [WIDTH, 8, 5].into_iter().map(drawn).find(|text| text.lines().all(|line| line.chars().count() <= WIDTH))
+    HEADER_LETTERS.into_iter().map(drawn).find(|text| text.lines().all(|line| line.chars().count() <= WIDTH))
 }
 
 fn mistakes(metrics: &Classification) -> Option<String> {

@@ -21,6 +21,7 @@
 mod classification;
 mod display;
 mod multilabel;
+mod outliers;
 mod per_class;
 mod preference;
 mod ranking;
@@ -31,7 +32,10 @@ mod tests;
 mod validation;
 
 pub use classification::{Classification, Mistake};
+#[cfg(feature = "formats")]
+pub(crate) use display::{LISTED, listed};
 pub use multilabel::Multilabel;
+pub use outliers::Outliers;
 pub use per_class::{ClassMetrics, PerClass};
 pub use preference::Preferences;
 pub use ranking::Ranking;
@@ -59,18 +63,6 @@ pub enum Metrics {
     Rank(Ranking),
     /// Rows unlike the training rows.
     Outliers(Outliers),
-}
-
-/// How many rows an outlier detector flags.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Outliers {
-    /// The number of rows.
-    pub rows: usize,
-    /// The number flagged.
-    pub outliers: usize,
-    /// Their share of the weight.
-    pub outlier_share: f64,
 }
 
 impl Metrics {
@@ -101,9 +93,7 @@ pub fn evaluate(
     if !(0..rows).any(|row| weights.at(row) > 0.0) {
         refuse!(Data, "there are no rows to evaluate, or every row has weight 0");
     }
-    if !fits(predictions, inputs, rows) {
-        refuse!(Data, "the predictions are not this model's for these {rows} rows; predict on the same rows");
-    }
+    predictions.check(inputs, rows)?;
     let known = inputs.names.len();
     let targets = widened(data.targets.clone(), inputs.task).renumbered(&inputs.names);
     let metrics = match (inputs.task, &targets, &predictions.decisions) {
@@ -125,11 +115,7 @@ pub fn evaluate(
         (Task::Rank, Targets::Pairs(pairs), Decisions::Values(scores)) => {
             Metrics::Rank(Ranking::of_pairs(pairs, scores, weights))
         }
-        (Task::Outliers, _, Decisions::Outliers(flags)) => {
-            let outliers = flags.iter().filter(|&&flag| flag).count();
-            let outlier_share = weights.share(flags.iter().copied()).value().unwrap_or_default();
-            return Ok(Metrics::Outliers(Outliers { rows, outliers, outlier_share }));
-        }
+        (Task::Outliers, _, Decisions::Outliers(flags)) => Metrics::Outliers(Outliers::new(flags, weights)),
         (task, ..) => refuse!(
             Data,
             "evaluating this model needs {}, but the rows have {}; give rows labelled like the training rows",
@@ -137,30 +123,10 @@ pub fn evaluate(
             describe(targets.task())
         ),
     };
-    if inputs.task != Task::Regress {
-        warn_of_unseen(&targets.names()[known.min(targets.names().len())..], observer);
+    if !matches!(inputs.task, Task::Regress | Task::Outliers) {
+        warn_of_unseen(targets.names().get(known..).unwrap_or_default(), observer);
     }
     Ok(metrics)
-}
-
-/// Whether the predictions have the shape that a model with these inputs gives for `rows` rows.
-pub(crate) fn fits(predictions: &Predictions, inputs: &Inputs, rows: usize) -> bool {
-    let Predictions { decisions, scores, outputs, probabilities } = predictions;
-    let classes = inputs.names.len();
-    let named = |numbers: &[u32]| numbers.iter().all(|&class| (class as usize) < classes);
-    let decided = match (inputs.task, decisions) {
-        (Task::Classify | Task::Prefer, Decisions::Classes(all)) => all.len() == rows && named(all),
-        (Task::Multilabel, Decisions::LabelSets(sets)) => sets.len() == rows && sets.iter().all(|s| named(s)),
-        (Task::Regress, Decisions::Values(values)) => values.len() == rows * classes,
-        (Task::Rank, Decisions::Values(values)) => values.len() == rows,
-        (Task::Outliers, Decisions::Outliers(flags)) => flags.len() == rows,
-        _ => false,
-    };
-    decided
-        && *outputs > 0
-        && (*outputs == classes || !matches!(inputs.task, Task::Multilabel | Task::Prefer))
-        && Some(scores.len()) == rows.checked_mul(*outputs)
-        && probabilities.as_ref().is_none_or(|all| all.len() == rows * classes)
 }
 
 /// Plain classes are also sets of one label, and preferences for one class.

@@ -37,37 +37,57 @@ impl Multilabel {
         let rows = tidy_rows(sets, decided);
         let strength = |row: usize, label: usize| f64::from(predictions.scores[row * known + label]);
         let log_loss = predictions.probabilities.as_ref().and_then(|all| {
-            let losses = all.chunks(known).zip(&rows).map(|(probabilities, [truth, _])| {
-                let given = |(&p, label)| if truth.binary_search(&label).is_ok() { p } else { 1.0 - p };
+            let losses = all.chunks(known).zip(&rows).map(|(probabilities, row)| {
+                let given = |(&p, label)| if row.has(label) { p } else { 1.0 - p };
                 probabilities.iter().zip(0..).map(given).map(surprise).sum::<f64>() / known as f64
             });
             weights.share(losses).value()
         });
-        let average =
-            |figure: &dyn Fn(&Row) -> f64| weights.share(rows.iter().map(figure)).value().unwrap_or_default();
+        let answers = rows.iter().map(|row| (&row.truth[..], &row.decided[..]));
         Self {
             rows: rows.len(),
-            accuracy: average(&|[truth, decided]| f64::from(truth == decided)),
-            row_f1: average(&f1),
-            hamming_loss: average(&|row| (size(row) - 2.0 * overlap(row)) / names.len() as f64),
+            accuracy: weights.mean(rows.iter().map(|row| row.truth == row.decided)),
+            row_f1: weights.mean(rows.iter().map(Row::f1)),
+            hamming_loss: weights.mean(rows.iter().map(|row| row.errors() / names.len() as f64)),
             log_loss,
-            per_class: PerClass::new(
-                names,
-                rows.iter().map(|[a, b]| (&a[..], &b[..])),
-                known,
-                strength,
-                weights,
-            ),
+            per_class: PerClass::new(names, answers, known, strength, weights),
         }
     }
 }
 
 pub(super) fn row_f1(sets: &[Vec<u32>], decided: &[Vec<u32>], weights: Weights) -> Share {
-    weights.share(tidy_rows(sets, decided).iter().map(f1))
+    weights.share(tidy_rows(sets, decided).iter().map(Row::f1))
 }
 
 /// The true and the predicted labels, rising and without repeats.
-type Row = [Vec<u32>; 2];
+struct Row {
+    truth: Vec<u32>,
+    decided: Vec<u32>,
+}
+
+impl Row {
+    fn has(&self, label: u32) -> bool {
+        self.truth.binary_search(&label).is_ok()
+    }
+
+    /// The labels in the two sets, counting those in both twice.
+    fn size(&self) -> f64 {
+        (self.truth.len() + self.decided.len()) as f64
+    }
+
+    fn overlap(&self) -> f64 {
+        self.decided.iter().filter(|&&label| self.has(label)).count() as f64
+    }
+
+    /// The labels in one set but not the other.
+    fn errors(&self) -> f64 {
+        self.size() - 2.0 * self.overlap()
+    }
+
+    fn f1(&self) -> f64 {
+        ratio(2.0 * self.overlap(), self.size()).unwrap_or(1.0)
+    }
+}
 
 fn tidy_rows(sets: &[Vec<u32>], decided: &[Vec<u32>]) -> Vec<Row> {
     let tidy = |set: &Vec<u32>| {
@@ -76,17 +96,8 @@ fn tidy_rows(sets: &[Vec<u32>], decided: &[Vec<u32>]) -> Vec<Row> {
         set.dedup();
         set
     };
-    sets.iter().zip(decided).map(|(truth, decided)| [truth, decided].map(tidy)).collect()
-}
-
-fn size([truth, decided]: &Row) -> f64 {
-    (truth.len() + decided.len()) as f64
-}
-
-fn overlap([truth, decided]: &Row) -> f64 {
-    decided.iter().filter(|label| truth.binary_search(label).is_ok()).count() as f64
-}
-
-fn f1(row: &Row) -> f64 {
-    ratio(2.0 * overlap(row), size(row)).unwrap_or(1.0)
+    sets.iter()
+        .zip(decided)
+        .map(|(truth, decided)| Row { truth: tidy(truth), decided: tidy(decided) })
+        .collect()
 }

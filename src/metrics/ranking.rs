@@ -92,29 +92,49 @@ fn falling_relevance(group: &[Item]) -> Vec<f64> {
     all
 }
 
-/// Walks down the scores, keeping the weight seen at each level of relevance in a Fenwick tree.
+/// Running totals of weight by level of relevance, from the highest, as a Fenwick tree.
+struct Fenwick(Vec<f64>);
+
+impl Fenwick {
+    fn new(levels: usize) -> Self {
+        Self(vec![0.0; levels + 1])
+    }
+
+    fn add(&mut self, level: usize, weight: f64) {
+        let mut node = level + 1;
+        while node < self.0.len() {
+            self.0[node] += weight;
+            node += 1 << node.trailing_zeros();
+        }
+    }
+
+    /// The weight at all levels before this one.
+    fn before(&self, level: usize) -> f64 {
+        let (mut node, mut sum) = (level, 0.0);
+        while node > 0 {
+            sum += self.0[node];
+            node &= node - 1;
+        }
+        sum
+    }
+}
+
+/// Walks down the scores. A row is in order with each more relevant row that has been seen.
 fn implied_pairs(group: &[Item]) -> Share {
     let mut levels = falling_relevance(group);
     levels.dedup();
     let level = |item: &Item| levels.partition_point(|&level| level > item.relevance);
-    let pairs_lost = |tree: &[f64], items: &[Item]| -> f64 {
-        let nodes =
-            |item| std::iter::successors(Some(level(item)), |&node| (node > 0).then(|| node & (node - 1)));
-        items.iter().map(|item| item.weight * nodes(item).map(|node| tree[node]).sum::<f64>()).sum()
+    let pairs_with = |seen: &Fenwick, items: &[Item]| -> f64 {
+        items.iter().map(|item| item.weight * seen.before(level(item))).sum()
     };
-    let (mut tree, mut sum) = (vec![0.0; levels.len() + 1], 0.0);
+    let (mut seen, mut sum) = (Fenwick::new(levels.len()), 0.0);
     for tied in ties(group) {
-        let before = pairs_lost(&tree, tied);
-        for item in tied {
-            let mut node = level(item) + 1;
-            while node < tree.len() {
-                tree[node] += item.weight;
-                node += 1 << node.trailing_zeros();
-            }
-        }
-        sum += (before + pairs_lost(&tree, tied)) / 2.0;
+        let strict = pairs_with(&seen, tied);
+        tied.iter().for_each(|item| seen.add(level(item), item.weight));
+        // Pairs within a tie count half.
+        sum += (strict + pairs_with(&seen, tied)) / 2.0;
     }
-    Share { sum, weight: pairs_lost(&tree, group) }
+    Share { sum, weight: pairs_with(&seen, group) }
 }
 
 fn ndcg(group: &[Item], places: usize) -> Share {

@@ -39,7 +39,6 @@ pub struct OutputMetrics {
 }
 
 impl Regression {
-    /// Targets are matched to the model's `outputs` by name or, where they share no name, by position.
     pub(super) fn new(
         names: &[String],
         values: &[f64],
@@ -47,24 +46,13 @@ impl Regression {
         predicted: &[f64],
         weights: Weights,
     ) -> Result<Self> {
-        let by_name: HashMap<&String, usize> = names.iter().zip(0..).collect();
-        let mut places: Vec<usize> = outputs.iter().filter_map(|name| by_name.get(name).copied()).collect();
-        if names == outputs || (places.is_empty() && names.len() == outputs.len()) {
-            places = (0..names.len()).collect();
-        }
-        if places.len() != outputs.len() {
-            refuse!(
-                Data,
-                "the model predicts {outputs:?}, but the rows' targets are {names:?}; give the same"
-            );
-        }
+        let places = target_places(names, outputs)?;
         let rows = values.len() / names.len();
         let first = (0..rows).find(|&row| weights.at(row) > 0.0).unwrap_or(0);
         let figures = |(output, place): (usize, usize)| {
             let truth = |row: usize| values[row * names.len() + place];
             let error = |row: usize| predicted[row * outputs.len() + output] - truth(row);
-            let average =
-                |of: &dyn Fn(usize) -> f64| weights.share((0..rows).map(of)).value().unwrap_or_default();
+            let average = |of: &dyn Fn(usize) -> f64| weights.mean((0..rows).map(of));
             // Taken about a target, the variance of a constant is exactly zero.
             let centre = average(&|row| truth(row) - truth(first));
             let variance = average(&|row| (truth(row) - truth(first) - centre).powi(2));
@@ -85,4 +73,18 @@ impl Regression {
             outputs,
         })
     }
+}
+
+/// The place among the targets' `names` of each of a model's `outputs`. They are matched by name or,
+/// where they share no name, by position.
+fn target_places(names: &[String], outputs: &[String]) -> Result<Vec<usize>> {
+    let by_name: HashMap<&String, usize> = names.iter().zip(0..).collect();
+    let mut places: Vec<usize> = outputs.iter().filter_map(|name| by_name.get(name).copied()).collect();
+    if names == outputs || (places.is_empty() && names.len() == outputs.len()) {
+        places = (0..names.len()).collect();
+    }
+    if places.len() != outputs.len() {
+        refuse!(Data, "the model predicts {outputs:?}, but the rows' targets are {names:?}; give the same");
+    }
+    Ok(places)
 }

@@ -2,6 +2,9 @@
 
 use crate::Dataset;
 
+/// Log-loss takes no probability as less than this.
+const LEAST_PROBABILITY: f64 = 1e-15;
+
 /// The weights of the rows: 1 unless given.
 #[derive(Clone, Copy)]
 pub(super) struct Weights<'a>(Option<&'a [f32]>);
@@ -15,9 +18,14 @@ impl<'a> Weights<'a> {
         self.0.map_or(1.0, |weights| weights[row].into())
     }
 
-    /// The weighted mean of one value for each row.
+    /// The weighted sum of one value for each row.
     pub(super) fn share<T: Into<f64>>(self, values: impl Iterator<Item = T>) -> Share {
         values.enumerate().map(|(row, value)| Share::of(value.into(), self.at(row))).sum()
+    }
+
+    /// The weighted mean of one value for each row, or 0 if no row has weight.
+    pub(super) fn mean<T: Into<f64>>(self, values: impl Iterator<Item = T>) -> f64 {
+        self.share(values).value().unwrap_or_default()
     }
 }
 
@@ -61,5 +69,6 @@ pub(super) fn pair_credit<T: PartialOrd>(winner: T, loser: T) -> f64 {
 
 /// `−ln p`, kept finite where a model is certain and wrong.
 pub(super) fn surprise(probability: f32) -> f64 {
-    0.0 - f64::from(probability).max(1e-15).ln()
+    // Negating would turn a certain, right answer into −0.
+    0.0 - f64::from(probability).max(LEAST_PROBABILITY).ln()
 }

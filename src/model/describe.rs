@@ -7,8 +7,11 @@ use crate::method::spelling;
 use crate::text_table::text_table;
 use crate::{Inputs, Multiclass, Schema, Task};
 
-/// The most names or features to list.
+/// The most names to list.
 const LISTED: usize = 20;
+/// The most outputs and features whose weights are shown as a table.
+const TABLE_OUTPUTS: usize = 10;
+const TABLE_FEATURES: usize = 40;
 
 fn line(f: &mut fmt::Formatter, key: &str, value: impl fmt::Display) -> fmt::Result {
     writeln!(f, "{key:<12}{}", value.to_string().replace(char::is_control, " "))
@@ -40,8 +43,8 @@ impl fmt::Display for Model {
                 write!(f, "\n{}", score.card(&self.inputs))
             }
             Predictor::Knn(voters) => {
-                let (settings, scaled) =
-                    (voters.settings, if voters.scaling.is_some() { ", standardised" } else { "" });
+                let settings = voters.settings;
+                let scaled = if voters.scaling.is_some() { ", standardised" } else { "" };
                 let vote = format!("knn: the {} nearest of {} rows", settings.neighbors, voters.rows.rows());
                 line(f, "model", format!("{vote}, by {}{scaled}", spelling(settings.metric)))
             }
@@ -73,12 +76,8 @@ impl Model {
         let (settings, outputs) = (&linear.settings, linear.bias.len());
         let (coding, columns) = (settings.coding.as_ref(), linear.weight.len() / outputs);
         line(f, "model", format!("linear: weight [{outputs}, {columns}], bias [{outputs}]"))?;
-        line(
-            f,
-            "loss",
-            spelling(settings.loss)
-                + &coding.map_or(String::new(), |coding| format!(", {}", spelling(coding.multiclass))),
-        )?;
+        let multiclass = coding.map_or(String::new(), |coding| format!(", {}", spelling(coding.multiclass)));
+        line(f, "loss", spelling(settings.loss) + &multiclass)?;
         let numbers = [
             ("l2", Some(settings.l2)),
             ("epsilon", settings.epsilon),
@@ -86,7 +85,9 @@ impl Model {
             ("calibration", settings.calibration),
         ];
         for (key, value) in numbers {
-            value.map_or(Ok(()), |value| line(f, key, value as f32))?;
+            if let Some(value) = value {
+                line(f, key, value as f32)?;
+            }
         }
         if let Some(basis) = &linear.basis {
             line(f, "first step", basis.describe())?;
@@ -97,28 +98,28 @@ impl Model {
         if linear.basis.is_some() || linear.offset.is_some() {
             return Ok(());
         }
-        line(
-            f,
-            "loading",
-            format!("candle_nn::linear({columns}, {outputs}, vb) gives these scores on the features"),
-        )?;
-        if matches!(self.inputs.schema, Schema::Table(_)) && outputs <= 10 && columns <= 2 * LISTED {
-            let mut rows = vec![[vec!["weight".to_owned()], self.output_names()].concat()];
-            let mut row = |name: String, value: &dyn Fn(usize) -> f32| {
-                rows.push(
-                    std::iter::once(name)
-                        .chain((0..outputs).map(|output| format!("{:.4e}", value(output))))
-                        .collect(),
-                );
-            };
-            (0..columns).for_each(|column| {
-                row(self.inputs.schema.feature_name(column), &|output| {
-                    linear.weight[output * columns + column]
-                })
-            });
-            row("(bias)".to_owned(), &|output| linear.bias[output]);
-            write!(f, "\n{}", text_table(&rows))?;
+        let loading =
+            format!("candle_nn::linear({columns}, {outputs}, vb) gives these scores on the features");
+        line(f, "loading", loading)?;
+        let small = outputs <= TABLE_OUTPUTS && columns <= TABLE_FEATURES;
+        if small && matches!(self.inputs.schema, Schema::Table(_)) {
+            write!(f, "\n{}", self.weight_table(linear))?;
         }
         Ok(())
+    }
+
+    /// A line for each feature and for the bias, with a column for each output.
+    fn weight_table(&self, linear: &Linear) -> String {
+        fn row<'a>(name: String, values: impl Iterator<Item = &'a f32>) -> Vec<String> {
+            std::iter::once(name).chain(values.map(|value| format!("{value:.4e}"))).collect()
+        }
+        let columns = linear.weight.len() / linear.bias.len();
+        let mut rows = vec![[vec!["weight".to_owned()], self.output_names()].concat()];
+        for column in 0..columns {
+            let weights = linear.weight[column..].iter().step_by(columns);
+            rows.push(row(self.inputs.schema.feature_name(column), weights));
+        }
+        rows.push(row("(bias)".to_owned(), linear.bias.iter()));
+        text_table(&rows)
     }
 }

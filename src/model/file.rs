@@ -49,15 +49,7 @@ impl Model {
         match &self.predictor {
             Predictor::Linear(linear) => linear.write(&mut file),
             Predictor::Knn(voters) => voters.write(&mut file),
-            // The log-odds, as a layer on the conditions' 0/1 answers.
-            Predictor::RiskScore(score) => {
-                let log_odds = score
-                    .conditions()
-                    .iter()
-                    .map(|condition| (score.slope() * f64::from(condition.points)) as f32);
-                file.put("weight", &[1, score.conditions().len()], &log_odds.collect::<Vec<_>>());
-                file.put("bias", &[1], &[score.intercept() as f32]);
-            }
+            Predictor::RiskScore(score) => score.write(&mut file),
         }
         Self::check_destination(path.as_ref())?;
         files::replace(path.as_ref(), &file.finish(self.metadata().to_string())?)
@@ -111,7 +103,8 @@ impl Model {
                 refuse!(Model, "a risk score must have two classes; the file is damaged")
             }
             Settings::RiskScore(score) => {
-                score.check(inputs.features).map(|()| Predictor::RiskScore(score))?
+                score.check(inputs.features)?;
+                Predictor::RiskScore(score)
             }
         };
         Ok(Self { inputs, predictor })

@@ -1,7 +1,7 @@
 //! A row's true and predicted answers, in one form for every task.
 
 use super::html::{name, number};
-use crate::{Decisions, Inputs, Predictions, Preference, Targets};
+use crate::{Decisions, Inputs, Predictions, Preference, Targets, Task};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Answer {
@@ -28,7 +28,7 @@ impl Answer {
     pub(super) fn actual(targets: &Targets, inputs: &Inputs, row: usize) -> Option<Self> {
         let class = |label: u32| Some(Self::Word(targets.names()[label as usize].clone()));
         match targets {
-            _ if inputs.task == crate::Task::Outliers => None,
+            _ if inputs.task == Task::Outliers => None,
             Targets::Classes { labels, .. } => class(labels[row]),
             Targets::LabelSets { names, sets } => Some(Self::labels(&sets[row], names)),
             Targets::Values { .. } => target(targets, inputs, row, 0).map(Self::Number),

@@ -4,13 +4,32 @@ use std::collections::HashMap;
 
 use super::Report;
 use super::answers::Answer;
-use super::html::{gallery, name, number, section as html_section, table};
-use super::picture::{THUMBNAIL, data_uri, greyscale, paint};
-use super::plot::extent;
+use super::axis::extent;
+use super::colour::greyscale;
+use super::html::{self, gallery, name, number, table};
+use super::picture::{THUMBNAIL, data_uri, paint};
 use crate::{Decisions, ImageShape, Result, Schema, Task};
 
+/// The most rows that are shown as pictures, and in a table.
 const PICTURES: usize = 20;
 const ROWS: usize = 10;
+
+/// A row that the model gets wrong.
+struct Wrong {
+    row: usize,
+    /// Higher is worse.
+    badness: f64,
+    /// What is shown for it: a probability, an error or a score.
+    figure: f64,
+}
+
+/// The same as markup.
+struct Described {
+    label: String,
+    actual: Option<String>,
+    predicted: String,
+    figure: String,
+}
 
 pub(super) fn section(report: &Report) -> Result<Option<String>> {
     let (inputs, data) = (report.model.inputs(), report.data);
@@ -36,43 +55,44 @@ pub(super) fn section(report: &Report) -> Result<Option<String>> {
     if worst.is_empty() {
         return Ok(None);
     }
-    let describe = |&(row, figure): &(usize, f64)| {
-        let actual = Answer::actual(&data.targets, inputs, row).map(|answer| answer.markup());
+    let describe = |&Wrong { row, figure, .. }: &Wrong| {
         // A picture's folders would not fit under it.
         let short =
             |whole: &String| name(shape.and(whole.rsplit(std::path::is_separator).next()).unwrap_or(whole));
-        let label = data.row_names().map_or_else(|| format!("row {row}"), |names| short(&names[row]));
-        (label, actual, Answer::predicted(report.predictions, inputs, row).markup(), number(figure))
+        Described {
+            label: data.row_names().map_or_else(|| format!("row {row}"), |names| short(&names[row])),
+            actual: Answer::actual(&data.targets, inputs, row).map(|answer| answer.markup()),
+            predicted: Answer::predicted(report.predictions, inputs, row).markup(),
+            figure: number(figure),
+        }
     };
     let described = worst.iter().map(describe);
     let body = if let Some(shape) = shape {
-        let captions = described.map(|(label, actual, predicted, figure)| {
+        let captions = described.map(|Described { label, actual, predicted, figure }| {
             let taken = |actual| format!("<b>{actual}</b><br><span class=\"wrong\">→ {predicted}</span>");
             format!("{}<small>{label}</small>", actual.map_or_else(|| format!("{measure} {figure}"), taken))
         });
         gallery(thumbnails(report, &worst, shape)?.into_iter().zip(captions).collect())
     } else if inputs.task == Task::Outliers {
-        table(&["row", measure], described.map(|(label, _, _, figure)| vec![label, figure]))
+        table(&["row", measure], described.map(|row| vec![row.label, row.figure]))
     } else {
-        let cells = |(label, actual, predicted, figure): (_, Option<_>, _, _)| {
-            vec![label, actual.unwrap_or_default(), predicted, figure]
-        };
+        let cells =
+            |row: Described| vec![row.label, row.actual.unwrap_or_default(), row.predicted, row.figure];
         table(&["row", "true", "predicted", measure], described.map(cells))
     };
     let counting = if data.row_names().is_none() { " Rows count from 0." } else { "" };
-    Ok(Some(html_section(heading, &(note + counting), &body)))
+    Ok(Some(html::section(heading, &(note + counting), &body)))
 }
 
-/// The worst rows first, each with the figure that makes it so.
-fn worst(report: &Report, count: usize) -> Vec<(usize, f64)> {
+/// The worst rows first.
+fn worst(report: &Report, count: usize) -> Vec<Wrong> {
     let (inputs, predictions) = (report.model.inputs(), report.predictions);
     let classes = inputs.names.len();
     let places: HashMap<&String, usize> = inputs.names.iter().zip(0..).collect();
-    // A mistake's badness, then the figure to show.
     let judge = |row: usize| {
         if let Decisions::Outliers(flags) = &predictions.decisions {
             let score = f64::from(predictions.scores[row]);
-            return flags[row].then_some((-score, score));
+            return flags[row].then_some(Wrong { row, badness: -score, figure: score });
         }
         let actual = Answer::actual(&report.data.targets, inputs, row)?;
         let probabilities = || Some(&predictions.probabilities.as_ref()?[row * classes..][..classes]);
@@ -80,25 +100,27 @@ fn worst(report: &Report, count: usize) -> Vec<(usize, f64)> {
             (actual, predicted) if actual == predicted => None,
             (Answer::Word(_), _) if inputs.task == Task::Multilabel => {
                 let sureness = probabilities()?.iter().map(|&p| f64::from(p.max(1.0 - p))).product();
-                Some((sureness, sureness))
+                Some(Wrong { row, badness: sureness, figure: sureness })
             }
             (Answer::Word(class), _) => {
                 let given = probabilities()?;
                 let probability = places.get(&class).map_or(0.0, |&place| f64::from(given[place]));
-                Some((-probability, probability))
+                Some(Wrong { row, badness: -probability, figure: probability })
             }
             (Answer::Number(actual), predicted) => {
-                predicted.number().map(|value| ((value - actual).abs(), value - actual))
+                let error = predicted.number()? - actual;
+                Some(Wrong { row, badness: error.abs(), figure: error })
             }
         }
     };
-    let mut wrong: Vec<_> = report.counted_rows().filter_map(|row| Some((row, judge(row)?))).collect();
-    wrong.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0));
-    wrong.into_iter().take(count).map(|(row, (_, figure))| (row, figure)).collect()
+    let mut wrong: Vec<Wrong> = report.counted_rows().filter_map(judge).collect();
+    wrong.sort_by(|a, b| b.badness.total_cmp(&a.badness));
+    wrong.truncate(count);
+    wrong
 }
 
-fn thumbnails(report: &Report, rows: &[(usize, f64)], shape: ImageShape) -> Result<Vec<String>> {
-    let read = |&(row, _): &(usize, f64)| {
+fn thumbnails(report: &Report, rows: &[Wrong], shape: ImageShape) -> Result<Vec<String>> {
+    let read = |&Wrong { row, .. }: &Wrong| {
         let mut pixels = vec![0.0; shape.features()];
         report.data.features.read_row(row, &mut pixels);
         pixels

@@ -25,9 +25,13 @@
 //! ```
 
 mod answers;
-mod curves;
+mod axis;
+mod card;
+mod colour;
+mod convergence;
 mod destination;
 mod html;
+mod lettering;
 mod mistakes;
 mod picture;
 mod plot;
@@ -36,6 +40,7 @@ mod scores;
 mod sheet;
 mod tables;
 mod templates;
+mod validation;
 mod weights;
 
 use std::path::Path;
@@ -44,7 +49,7 @@ pub use sheet::{save_templates, templates_png};
 
 use crate::error::refuse;
 use crate::metrics::Metrics;
-use crate::{Dataset, Model, Predictions, Result, Training};
+use crate::{Dataset, Model, Predictions, Result, Training, random};
 
 /// A model's results on some rows, to be shown as a page.
 #[derive(Clone, Copy, Debug)]
@@ -69,15 +74,13 @@ impl Report<'_> {
     /// The page, with every section that applies to the task, the model and the data.
     pub fn html(&self) -> Result<String> {
         let inputs = self.model.inputs();
-        if self.data.rows() == 0
-            || self.data.features.columns() != inputs.features
-            || !crate::metrics::fits(self.predictions, inputs, self.data.rows())
-        {
+        if self.data.rows() == 0 || self.data.features.columns() != inputs.features {
             refuse!(Data, "the predictions are not this model's for these rows; predict on the same rows");
         }
+        self.predictions.check(inputs, self.data.rows())?;
         let sections = [
             Some(tables::summary(self.metrics)),
-            weights::card(self.model),
+            card::section(self.model),
             regions::section(self)?,
             templates::section(self.model)?,
             scores::section(self),
@@ -85,8 +88,8 @@ impl Report<'_> {
             tables::breakdown(self.metrics),
             mistakes::section(self)?,
             weights::strongest(self),
-            self.training.and_then(|training| training.validation.as_ref()).map(curves::validation),
-            self.training.and_then(|training| training.fit.as_ref()).map(curves::convergence),
+            self.training.and_then(|training| training.validation.as_ref()).map(validation::section),
+            self.training.and_then(|training| training.fit.as_ref()).map(convergence::section),
             Some(tables::description(self.model)),
         ];
         let body: String = sections.into_iter().flatten().collect();
@@ -106,7 +109,7 @@ impl Report<'_> {
     /// At most `count` rows that have weight, the same on every run.
     fn sample(&self, count: usize) -> Vec<usize> {
         let rows: Vec<usize> = self.counted_rows().collect();
-        let places = crate::random::sample(&mut crate::random::seeded(0), rows.len(), count);
+        let places = random::sample(&mut random::seeded(0), rows.len(), count);
         places.into_iter().map(|place| rows[place]).collect()
     }
 

@@ -1,73 +1,19 @@
 //! Charts as inline SVG.
 
-use super::html::{name, number};
-use super::picture::{Colour, css};
+use super::axis::{Axis, Tick};
+use super::colour::{Colour, css};
+use super::html::name;
 
 const WIDTH: f64 = 480.0;
 const HEIGHT: f64 = 320.0;
 const TOP: f64 = 10.0;
 const RIGHT: f64 = WIDTH - 22.0;
 const BOTTOM: f64 = HEIGHT - 42.0;
-/// The most labels on an axis.
-const TICKS: usize = 7;
-
-pub(super) struct Axis {
-    title: String,
-    pub(super) low: f64,
-    pub(super) high: f64,
-    ticks: Vec<(f64, String)>,
-}
-
-/// The least and greatest of the finite values, or zeros if there are none.
-pub(super) fn extent(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
-    let spans = values.into_iter().filter(|value| value.is_finite()).map(|value| (value, value));
-    spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default()
-}
-
-impl Axis {
-    /// Covers the values with a little room to spare, and has ticks at round numbers.
-    pub(super) fn linear(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
-        let (low, high) = extent(values);
-        let room = if high > low { 0.04 * (high - low) } else { 0.04 * high.abs().max(1.0) };
-        let room = room.max(1e-13 * high.abs()).max(1e-200);
-        let (low, high) = (low - room, high + room);
-        let least = (high - low) / (TICKS - 1) as f64;
-        let power = least.log10().floor() as i32;
-        let fits = |factor: &f64| factor * 10f64.powi(power) >= least;
-        let factor = [1.0, 2.0, 5.0].into_iter().find(fits).unwrap_or(10.0);
-        let first = (low / (factor * 10f64.powi(power))).ceil();
-        // Going through decimal digits gives 0.3, where multiplying gives 0.30000000000000004.
-        let tick = |place: usize| format!("{}e{power}", (first + place as f64) * factor).parse::<f64>().ok();
-        let label = |value: f64| match power {
-            -5..=5 => value.to_string(),
-            _ if value == 0.0 => "0".to_owned(),
-            _ => format!("{value:e}"),
-        };
-        let ticks =
-            (0..TICKS).filter_map(tick).filter(|&value| value <= high).map(|value| (value, label(value)));
-        Self { title: name(title), low, high, ticks: ticks.collect() }
-    }
-
-    /// A linear axis with ticks at whole numbers only, each labelled by `label` unless that declines.
-    pub(super) fn whole(
-        title: &str,
-        values: impl IntoIterator<Item = f64>,
-        label: impl Fn(f64) -> Option<String>,
-    ) -> Self {
-        let axis = Self::linear(title, values);
-        let ticks = axis.ticks.iter().filter(|tick| tick.0.fract() == 0.0);
-        Self { ticks: ticks.filter_map(|&(value, _)| Some((value, label(value)?))).collect(), ..axis }
-    }
-
-    /// An axis for counts, such as passes.
-    pub(super) fn counts(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
-        Self::whole(title, values, |value| Some(number(value)))
-    }
-
-    fn share(&self, value: f64) -> f64 {
-        (value - self.low) / (self.high - self.low)
-    }
-}
+/// The room left of the plot: for the title, and for each letter of the longest label.
+const LEFT_OF_LABELS: f64 = 30.0;
+const LETTER_WIDTH: f64 = 6.4;
+/// Longer labels, such as Unix times, would run into each other, so every second one is left out.
+const LONGEST_LABEL: usize = 8;
 
 pub(super) struct Plot {
     x: Axis,
@@ -78,8 +24,8 @@ pub(super) struct Plot {
 
 impl Plot {
     pub(super) fn new(x: Axis, y: Axis) -> Self {
-        let letters = y.ticks.iter().map(|tick| tick.1.len()).max().unwrap_or(0);
-        Self { x, y, left: 30.0 + 6.4 * letters as f64, marks: String::new() }
+        let letters = y.ticks.iter().map(|tick| tick.label.len()).max().unwrap_or(0);
+        Self { x, y, left: LEFT_OF_LABELS + LETTER_WIDTH * letters as f64, marks: String::new() }
     }
 
     fn place(&self, (x, y): (f64, f64)) -> (f64, f64) {
@@ -126,15 +72,14 @@ impl Plot {
 
     pub(super) fn svg(&self) -> String {
         let (Self { x, y, left, marks }, mut axes) = (self, String::new());
-        // Long labels, such as Unix times, would run into each other.
-        let crowded = x.ticks.iter().any(|tick| tick.1.len() > 8);
-        for (value, label) in x.ticks.iter().step_by(1 + usize::from(crowded)) {
+        let crowded = x.ticks.iter().any(|tick| tick.label.len() > LONGEST_LABEL);
+        for Tick { value, label } in x.ticks.iter().step_by(1 + usize::from(crowded)) {
             let (at, below) = (self.place((*value, y.low)).0, BOTTOM + 16.0);
             axes += &format!(
                 r#"<path class="grid" d="M{at:.1} {TOP}V{BOTTOM}"/><text x="{at:.1}" y="{below}" text-anchor="middle">{label}</text>"#
             );
         }
-        for (value, label) in &y.ticks {
+        for Tick { value, label } in &y.ticks {
             let (at, beside) = (self.place((x.low, *value)).1, left - 7.0);
             axes += &format!(
                 r#"<path class="grid" d="M{left:.1} {at:.1}H{RIGHT}"/><text x="{beside:.1}" y="{at:.1}" dy="4" text-anchor="end">{label}</text>"#

@@ -6,16 +6,20 @@ use image::RgbImage;
 
 use super::Report;
 use super::answers::Answer;
-use super::html::{name, number, panels, section as html_section};
-use super::picture::{Colour, GREY, WHITE, blend, category, data_uri};
-use super::plot::{Axis, Plot, extent, legend};
+use super::axis::{Axis, extent};
+use super::colour::{CATEGORIES, Colour, GREY, WHITE, blend, category, ramp};
+use super::html::{self, name, number, panels};
+use super::picture::data_uri;
+use super::plot::{Plot, legend};
 use crate::model::Predictor;
 use crate::{Matrix, Model, Result, Task};
 
 /// The most rows that are drawn.
 const DOTS: usize = 1500;
-/// The most answers that get colours of their own.
-const COLOURS: usize = 30;
+/// The points across and down at which the model is asked.
+const FINE_GRID: (u32, u32) = (480, 320);
+/// The same for a nearest-neighbour model, which pays a search for each point.
+const COARSE_GRID: (u32, u32) = (150, 100);
 /// The points that are predicted at a time.
 const BATCH: usize = 8192;
 /// The bands that a numeric answer is drawn in.
@@ -23,7 +27,7 @@ const BANDS: f64 = 12.0;
 
 pub(super) fn section(report: &Report) -> Result<Option<String>> {
     let (model, inputs) = (report.model, report.model.inputs());
-    if inputs.features != 2 || (inputs.names.len() > COLOURS && inputs.task != Task::Regress) {
+    if inputs.features != 2 || (inputs.names.len() > CATEGORIES && inputs.task != Task::Regress) {
         return Ok(None);
     }
     let rows = report.sample(DOTS);
@@ -35,17 +39,15 @@ pub(super) fn section(report: &Report) -> Result<Option<String>> {
     let points: Vec<_> = rows.iter().map(read).collect();
     let [x, y] =
         [0, 1].map(|at| Axis::linear(&inputs.schema.feature_name(at), points.iter().map(|point| point[at])));
-    // Each point costs a nearest-neighbour model a search.
-    let (width, height) = if matches!(model.predictor, Predictor::Knn(_)) { (150, 100) } else { (480, 320) };
+    let (width, height) = if matches!(model.predictor, Predictor::Knn(_)) { COARSE_GRID } else { FINE_GRID };
     let ground = answers_on_grid(model, &x, &y, width, height)?;
 
-    // Relevance is not on the scale of scores, so such rows show their own score.
-    let truth = |row| Answer::actual(&report.data.targets, inputs, row).filter(|_| inputs.task != Task::Rank);
-    let own = |row| {
-        matches!(inputs.task, Task::Rank | Task::Outliers)
-            .then(|| Answer::predicted(report.predictions, inputs, row))
+    let shown = |&row: &usize| match inputs.task {
+        // Relevance is not on the scale of scores, and outliers have no truth.
+        Task::Rank | Task::Outliers => Some(Answer::predicted(report.predictions, inputs, row)),
+        _ => Answer::actual(&report.data.targets, inputs, row),
     };
-    let dots: Vec<_> = rows.iter().map(|&row| truth(row).or_else(|| own(row))).collect();
+    let dots: Vec<_> = rows.iter().map(shown).collect();
     let key = Key::new(&inputs.names, ground.iter().chain(dots.iter().flatten()));
 
     let pale =
@@ -65,7 +67,7 @@ pub(super) fn section(report: &Report) -> Result<Option<String>> {
             .to_owned(),
     };
     let body = panels([plot.svg() + &key.legend()]);
-    Ok(Some(html_section("Decision regions", &(note + &report.sampling_note(rows.len())), &body)))
+    Ok(Some(html::section("Decision regions", &(note + &report.sampling_note(rows.len())), &body)))
 }
 
 /// Row after row from the top left.
@@ -102,7 +104,7 @@ impl<'a> Key<'a> {
         let (low, high) = self.range;
         match answer {
             Answer::Word(word) => {
-                self.words.iter().take(COLOURS).position(|known| *known == word).map_or(GREY, category)
+                self.words.iter().take(CATEGORIES).position(|known| *known == word).map_or(GREY, category)
             }
             Answer::Number(value) if high > low => {
                 ramp((BANDS * (value - low) / (high - low)).round() / BANDS)
@@ -123,14 +125,12 @@ impl<'a> Key<'a> {
                 [0.0, 0.25, 0.5, 0.75, 1.0].map(|share| (ramp(share), number(low + share * (high - low)))),
             );
         }
-        let named =
-            self.words.iter().take(COLOURS).enumerate().map(|(place, &word)| (category(place), word.clone()));
-        legend(named.chain((self.words.len() > COLOURS).then(|| (GREY, "others".to_owned()))))
+        let named = self
+            .words
+            .iter()
+            .take(CATEGORIES)
+            .enumerate()
+            .map(|(place, &word)| (category(place), word.clone()));
+        legend(named.chain((self.words.len() > CATEGORIES).then(|| (GREY, "others".to_owned()))))
     }
-}
-
-/// From dark violet at 0 through teal to yellow at 1.
-fn ramp(share: f64) -> Colour {
-    let [low, middle, high] = [[0x45, 0x2a, 0x7a], [0x22, 0x94, 0x8c], [0xf2, 0xd8, 0x35]];
-    if share < 0.5 { blend(low, middle, 2.0 * share) } else { blend(middle, high, 2.0 * share - 1.0) }
 }

@@ -2,9 +2,10 @@
 
 use super::Report;
 use super::answers::target;
-use super::html::{panels, section as html_section};
-use super::picture::{BLUE, GREY, RED};
-use super::plot::{Axis, Plot, extent};
+use super::axis::{Axis, extent};
+use super::colour::{BLUE, GREY, RED};
+use super::html::{self, panels};
+use super::plot::Plot;
 use crate::{Decisions, Targets, Task};
 
 /// The most rows in a scatter plot.
@@ -25,7 +26,7 @@ pub(super) fn section(report: &Report) -> Option<String> {
                 "More relevant rows should score higher within their group.{}",
                 report.sampling_note(rows.len())
             );
-            Some(html_section(
+            Some(html::section(
                 "Score against relevance",
                 &note,
                 &panels([scatter("relevance", "score", &points, None)]),
@@ -36,11 +37,15 @@ pub(super) fn section(report: &Report) -> Option<String> {
                 .iter()
                 .map(|&(winner, loser)| f64::from(scores[winner as usize] - scores[loser as usize]));
             let chart = histogram("winner's score less loser's", "pairs", &leads.collect::<Vec<_>>());
-            Some(html_section("Winners' leads", "The pairs in red are in the wrong order.", &panels([chart])))
+            Some(html::section(
+                "Winners' leads",
+                "The pairs in red are in the wrong order.",
+                &panels([chart]),
+            ))
         }
         (Task::Outliers, _) => {
             let scores: Vec<_> = report.counted_rows().map(|row| f64::from(scores[row])).collect();
-            Some(html_section(
+            Some(html::section(
                 "Scores",
                 "The rows below zero, in red, are flagged.",
                 &panels([histogram("score", "rows", &scores)]),
@@ -70,7 +75,7 @@ fn regression(report: &Report) -> Option<String> {
     if outputs > OUTPUTS {
         note += &format!(" These are the first {OUTPUTS} of {outputs} outputs.");
     }
-    Some(html_section("Predicted against true", &note, &panels(charts)))
+    Some(html::section("Predicted against true", &note, &panels(charts)))
 }
 
 /// With a `slope`, a line through the origin lies behind the points.

@@ -1,13 +1,20 @@
 //! The metrics and the model's description.
 
+use super::colour::{BLUE, RED, WHITE, blend, css};
 use super::html::{name, number, preformatted, section, table};
-use super::picture::{BLUE, RED, WHITE, blend, css};
 use crate::Model;
-use crate::metrics::{ClassMetrics, Classification, Metrics, OutputMetrics};
+use crate::metrics::{ClassMetrics, Classification, LISTED, Metrics, OutputMetrics, listed};
 use crate::text_table::count;
 
-/// The most classes or outputs that are listed, or drawn as a matrix.
-const LISTED: usize = 30;
+/// Names above a confusion matrix stand upright if one is longer than this, or than its share of a line.
+const LEVEL_NAME: usize = 16;
+const LINE: usize = 100;
+/// A confusion matrix of more classes gets smaller cells.
+const ROOMY_CLASSES: usize = 14;
+/// A cell's colour is this power of its share, so that small shares still show.
+const SHADING: f64 = 0.7;
+/// A cell of deeper colour gets light text.
+const DARK: f64 = 0.7;
 
 pub(super) fn summary(metrics: &Metrics) -> String {
     let figure = |(label, value): (&str, String)| format!("<div><dt>{label}</dt><dd>{value}</dd></div>");
@@ -30,22 +37,23 @@ pub(super) fn confusion(metrics: &Metrics) -> Option<String> {
         return commonest_mistakes(metrics);
     };
     let classes = &metrics.per_class.classes;
-    let upright = classes.iter().any(|class| class.name.chars().count() > (100 / classes.len()).min(16));
+    let upright =
+        classes.iter().any(|class| class.name.chars().count() > (LINE / classes.len()).min(LEVEL_NAME));
     let style = if upright { " class=\"upright\"" } else { "" };
     let header: String =
         classes.iter().map(|class| format!("<th><span{style}>{}</span></th>", name(&class.name))).collect();
     let mut rows = String::new();
     for (actual, (class, row)) in classes.iter().zip(matrix).enumerate() {
         let cell = |(predicted, &weight): (usize, &f64)| {
-            let depth = if weight > 0.0 { (weight / class.support).powf(0.7) } else { 0.0 };
+            let depth = if weight > 0.0 { (weight / class.support).powf(SHADING) } else { 0.0 };
             let colour = css(blend(WHITE, if predicted == actual { BLUE } else { RED }, depth));
-            let dark = if depth > 0.7 { " class=\"dark\"" } else { "" };
+            let dark = if depth > DARK { " class=\"dark\"" } else { "" };
             format!("<td{dark} style=\"background:{colour}\">{}</td>", count(weight))
         };
         let cells: String = row.iter().enumerate().map(cell).collect();
         rows += &format!("<tr><th>{}</th>{cells}</tr>\n", name(&class.name));
     }
-    let size = if classes.len() > 14 { " large" } else { "" };
+    let size = if classes.len() > ROOMY_CLASSES { " large" } else { "" };
     let body = format!(
         "<div class=\"scroll\"><table class=\"confusion{size}\"><thead><tr><th></th>{header}</tr></thead>\n{rows}</table></div>"
     );
@@ -64,46 +72,34 @@ fn commonest_mistakes(metrics: &Classification) -> Option<String> {
 
 /// The figures of each class, label or regression output.
 pub(super) fn breakdown(metrics: &Metrics) -> Option<String> {
-    let classes = |heading, kind, classes: &[ClassMetrics]| {
-        let row = |c: &ClassMetrics| {
-            (
-                c.f1,
-                vec![
-                    name(&c.name),
-                    count(c.support),
-                    meter(c.precision),
-                    meter(c.recall),
-                    meter(c.f1),
-                    meter(c.auc),
-                ],
-            )
-        };
-        listing(
-            heading,
-            &[kind, "rows", "precision", "recall", "F1", "AUC"],
-            classes.iter().map(row).collect(),
-        )
-    };
     match metrics {
         Metrics::Classify(m) => Some(classes("Classes", "class", &m.per_class.classes)),
         Metrics::Multilabel(m) => Some(classes("Labels", "label", &m.per_class.classes)),
-        Metrics::Regress(m) if m.outputs.len() > 1 => {
-            let row =
-                |o: &OutputMetrics| (o.r2, vec![name(&o.name), number(o.rmse), number(o.mae), meter(o.r2)]);
-            Some(listing("Outputs", &["output", "RMSE", "MAE", "R²"], m.outputs.iter().map(row).collect()))
-        }
+        Metrics::Regress(m) if m.outputs.len() > 1 => Some(outputs(&m.outputs)),
         _ => None,
     }
 }
 
-/// Every row or, of too many, those of least merit.
-fn listing(heading: &str, header: &[&str], mut rows: Vec<(Option<f64>, Vec<String>)>) -> String {
-    let mut note = "Longer bars are better.".to_owned();
-    if rows.len() > LISTED {
-        rows.sort_by(|a, b| a.0.unwrap_or(f64::INFINITY).total_cmp(&b.0.unwrap_or(f64::INFINITY)));
-        note = format!("The worst {LISTED} of {}. <code>eval --json</code> has them all.", rows.len());
+fn classes(heading: &str, kind: &str, classes: &[ClassMetrics]) -> String {
+    let rows = listed(classes, |class| class.f1).into_iter().map(|c| {
+        vec![name(&c.name), count(c.support), meter(c.precision), meter(c.recall), meter(c.f1), meter(c.auc)]
+    });
+    let header = [kind, "rows", "precision", "recall", "F1", "AUC"];
+    section(heading, &listing_note(classes.len()), &table(&header, rows))
+}
+
+fn outputs(outputs: &[OutputMetrics]) -> String {
+    let row = |o: &OutputMetrics| vec![name(&o.name), number(o.rmse), number(o.mae), meter(o.r2)];
+    let rows = listed(outputs, |output| output.r2).into_iter().map(row);
+    section("Outputs", &listing_note(outputs.len()), &table(&["output", "RMSE", "MAE", "R²"], rows))
+}
+
+fn listing_note(all: usize) -> String {
+    if all > LISTED {
+        format!("The worst {LISTED} of {all}. <code>eval --json</code> has them all.")
+    } else {
+        "Longer bars are better.".to_owned()
     }
-    section(heading, &note, &table(header, rows.into_iter().take(LISTED).map(|row| row.1)))
 }
 
 fn meter(share: Option<f64>) -> String {

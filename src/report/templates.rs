@@ -2,9 +2,10 @@
 
 use image::RgbImage;
 
-use super::html::{gallery, name, section as html_section};
-use super::picture::{THUMBNAIL, data_uri, diverging, greyscale, paint};
-use super::plot::extent;
+use super::axis::extent;
+use super::colour::{diverging, greyscale};
+use super::html::{self, gallery, name};
+use super::picture::{THUMBNAIL, data_uri, paint};
 use super::weights::{class_weights, subjects};
 use crate::error::refuse;
 use crate::model::{Predictor, Voters};
@@ -100,5 +101,5 @@ pub(super) fn section(model: &Model) -> Result<Option<String>> {
     if templates.names.len() > IN_PAGE {
         note += &format!(" These are the first {IN_PAGE} of {}.", templates.names.len());
     }
-    Ok(Some(html_section("Class templates", &note, &gallery(figures))))
+    Ok(Some(html::section("Class templates", &note, &gallery(figures))))
 }

@@ -1,9 +1,8 @@
 //! What a model has learnt about each feature.
 
 use super::Report;
-use super::html::{name, number, panels, preformatted, section};
-use super::picture::{BLUE, RED, css};
-use super::plot::{Axis, Plot};
+use super::colour::{BLUE, RED, css};
+use super::html::{name, number, panels, section};
 use crate::cluster::Alone;
 use crate::model::{Linear, Predictor};
 use crate::{Model, Multiclass, Schema, Task};
@@ -12,6 +11,8 @@ use crate::{Model, Multiclass, Schema, Task};
 const PANELS: usize = 12;
 /// The most features shown for each.
 const FEATURES: usize = 12;
+const EXPLANATION: &str = "Each weight times its feature's standard deviation in these rows: how far a \
+                           typical change moves the score. Blue raises it and red lowers it.";
 
 /// What the model has a set of weights for: its classes, or else its outputs.
 pub(super) fn subjects(model: &Model) -> Vec<String> {
@@ -64,10 +65,7 @@ pub(super) fn strongest(report: &Report) -> Option<String> {
             bars(effects.enumerate().collect(), &model.inputs.schema)
         )
     };
-    let mut note =
-        "Each weight times its feature's standard deviation in these rows: how far a typical change \
-                    moves the score. Blue raises it and red lowers it."
-            .to_owned();
+    let mut note = EXPLANATION.to_owned();
     if names.len() > PANELS {
         note += &format!(" These are the first {PANELS} of {}.", names.len());
     }
@@ -91,16 +89,4 @@ fn bars(mut effects: Vec<(usize, f64)>, schema: &Schema) -> String {
         )
     };
     format!("<table class=\"bars\">{}</table>", effects.iter().take(FEATURES).map(bar).collect::<String>())
-}
-
-pub(super) fn card(model: &Model) -> Option<String> {
-    let score = model.risk_score()?;
-    let most: usize = score.conditions().iter().map(|condition| usize::from(condition.points)).sum();
-    let risks: Vec<_> = (0..=most).map(|total| (total as f64, 100.0 * score.risk(total))).collect();
-    let mut plot =
-        Plot::new(Axis::counts("total points", [0.0, most as f64]), Axis::linear("risk (%)", [0.0, 100.0]));
-    plot.line(&risks, BLUE);
-    plot.dots(&risks, 3.5, BLUE);
-    let body = panels([preformatted(&score.card(&model.inputs)), plot.svg()]);
-    Some(section("Score card", "The whole model, to apply by hand.", &body))
 }

@@ -1,5 +1,7 @@
 //! A risk score as text, for a person to apply by hand.
 
+use std::collections::BTreeSet;
+
 use chrono::DateTime;
 
 use super::{Condition, RiskScore};
@@ -29,6 +31,16 @@ impl Condition {
         }
     }
 
+    /// Whether the number that stands in for an empty cell meets it.
+    fn is_met_when_empty(&self, schema: &Schema) -> bool {
+        match self.column(schema) {
+            Some((Column::Number { fill, .. } | Column::Time { fill, .. }, _)) => {
+                (*fill >= self.threshold) == self.at_least
+            }
+            _ => false,
+        }
+    }
+
     /// The table column that gives the feature, and the feature's place among that column's.
     fn column<'a>(&self, schema: &'a Schema) -> Option<(&'a Column, usize)> {
         let Schema::Table(table) = schema else { return None };
@@ -41,40 +53,45 @@ impl Condition {
 impl RiskScore {
     /// The conditions with their points, then the risk and the training rows at each total.
     pub fn card(&self, inputs: &Inputs) -> String {
-        let mut conditions = vec![vec!["condition".to_owned(), "points".to_owned()]];
-        let (mut reachable, mut if_empty) = (vec![0], Vec::new());
-        for condition in &self.conditions {
-            let words = condition.describe(&inputs.schema);
-            if let Some((Column::Number { fill, .. } | Column::Time { fill, .. }, _)) =
-                condition.column(&inputs.schema)
-                && (*fill >= condition.threshold) == condition.at_least
-            {
-                if_empty.push(words.replace(char::is_control, " "));
-            }
-            conditions.push(vec![words, format!("+{}", condition.points)]);
-            reachable.extend(reachable.clone().iter().map(|total| total + usize::from(condition.points)));
+        let mut text = format!(
+            "Add the points of each condition that holds.\n\n{}\n",
+            self.points_table(&inputs.schema)
+        );
+        let met = self.conditions.iter().filter(|condition| condition.is_met_when_empty(&inputs.schema));
+        let met: Vec<String> = met.map(|condition| condition.describe(&inputs.schema)).collect();
+        if !met.is_empty() {
+            let list = met.join("; ").replace(char::is_control, " ");
+            text += &format!("An empty cell counts as meeting: {list}.\n\n");
         }
-        reachable.sort_unstable();
-        reachable.dedup();
+        text + self.risk_table(inputs.names.last().map_or("1", String::as_str)).trim_end()
+    }
 
-        let class = inputs.names.last().map_or("1", String::as_str);
+    fn points_table(&self, schema: &Schema) -> String {
+        let mut lines = vec![vec!["condition".to_owned(), "points".to_owned()]];
+        lines.extend(self.conditions.iter().map(|c| vec![c.describe(schema), format!("+{}", c.points)]));
+        text_table(&lines)
+    }
+
+    fn risk_table(&self, class: &str) -> String {
         let header = ["total", &format!("risk of {class}"), "training rows", &format!("of them {class}")];
-        let mut risks = vec![header.map(str::to_owned).into()];
-        for total in reachable {
+        let mut lines = vec![header.map(str::to_owned).into()];
+        for total in self.reachable_totals() {
             let [others, cases] = self.observed.get(total).copied().unwrap_or_default();
-            risks.push(vec![
+            lines.push(vec![
                 total.to_string(),
                 percent(self.risk(total)),
                 count(others + cases),
                 count(cases),
             ]);
         }
-        let mut text =
-            format!("Add the points of each condition that holds.\n\n{}\n", text_table(&conditions));
-        if !if_empty.is_empty() {
-            text += &format!("An empty cell counts as meeting: {}.\n\n", if_empty.join("; "));
-        }
-        text + text_table(&risks).trim_end()
+        text_table(&lines)
+    }
+
+    /// The totals of all subsets of the conditions.
+    fn reachable_totals(&self) -> BTreeSet<usize> {
+        self.conditions.iter().fold(BTreeSet::from([0]), |totals, condition| {
+            totals.into_iter().flat_map(|total| [total, total + usize::from(condition.points)]).collect()
+        })
     }
 }
 

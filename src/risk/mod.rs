@@ -11,6 +11,7 @@
 
 mod bins;
 mod card;
+mod fit;
 mod logistic;
 mod points;
 mod search;
@@ -20,18 +21,20 @@ mod tests;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use self::bins::{Bins, as_stored};
+use self::bins::as_stored;
+pub(crate) use self::fit::fit;
 use crate::error::refuse;
-use crate::{Dataset, Decisions, Matrix, Predictions, Result, Targets};
+use crate::tensor_file::Writer;
+use crate::{Decisions, Matrix, Predictions, Result};
 
 /// The most conditions in a score.
 pub const MAX_TERMS: usize = 12;
 /// The most points that a condition is worth.
 pub const MAX_POINTS: u8 = 5;
-/// The most columns, and rows times columns, that can be searched.
-const MAX_SIZE: (usize, usize) = (1 << 16, 1 << 30);
 /// No risk is nearer than this to 0 or 1.
 const LEAST_RISK: f64 = 1e-6;
+/// A larger intercept or slope could overflow an `f32` score.
+const LARGEST_LOG_ODDS: f64 = 1e30;
 
 /// A scorecard for the later of two classes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,56 +60,6 @@ pub struct Condition {
     pub indicator: bool,
     /// From 1 to [`MAX_POINTS`].
     pub points: u8,
-}
-
-/// Learns a score of at most `max_terms` conditions.
-pub(crate) fn fit(data: &Dataset, max_terms: usize) -> Result<RiskScore> {
-    if !(1..=MAX_TERMS).contains(&max_terms) {
-        refuse!(Options, "a risk score cannot have {max_terms} terms; ask for 1 to {MAX_TERMS}");
-    }
-    let (names, labels) = match &data.targets {
-        Targets::Classes { names, labels } if names.len() == 2 => (names, labels),
-        _ => refuse!(
-            Data,
-            "a risk score needs labels of exactly two classes; merge classes, or use a linear model"
-        ),
-    };
-    let (rows, columns) = (data.rows(), data.features.columns());
-    if columns > MAX_SIZE.0 || rows.saturating_mul(columns) > MAX_SIZE.1 {
-        refuse!(
-            Data,
-            "a risk score searches at most {} columns and {} cells, not {rows} rows of {columns}; \
-             give fewer, or use a linear model",
-            MAX_SIZE.0,
-            MAX_SIZE.1
-        );
-    }
-    let weight = |row: usize| data.weights().map_or(1.0, |weights| f64::from(weights[row]));
-    let kept: Vec<usize> = (0..rows).filter(|&row| weight(row) > 0.0).collect();
-    if let Some(absent) = (0..2).find(|&class| kept.iter().all(|&row| labels[row] != class)) {
-        refuse!(
-            Data,
-            "no row of class {:?} has any weight; a risk score needs both classes",
-            names[absent as usize]
-        );
-    }
-    // Weights count as rows, against the penalties. Small ones, such as shares, are raised to a mean of 1.
-    let scale = (kept.len() as f64 / kept.iter().map(|&row| weight(row)).sum::<f64>()).max(1.0);
-    let weights: Vec<f64> = kept.iter().map(|&row| scale * weight(row)).collect();
-    let bins = Bins::new(&data.features.select(&kept), &weights);
-    let kept_labels: Vec<u32> = kept.iter().map(|&row| labels[row]).collect();
-    let models = search::Search { bins: &bins, labels: &kept_labels, weights: &weights }.run(max_terms);
-    let Some(mut score) = points::best_score(&models, &bins) else {
-        refuse!(
-            Data,
-            "no column tells the two classes apart at all, so there is no risk score; add other columns"
-        )
-    };
-    score.observed = vec![[0.0; 2]; score.most_points() + 1];
-    for (row, total) in score.totals(&data.features).into_iter().enumerate() {
-        score.observed[total][labels[row] as usize] += weight(row);
-    }
-    Ok(score)
 }
 
 impl RiskScore {
@@ -150,10 +103,7 @@ impl RiskScore {
     }
 
     /// Each row's class, with the log-odds as its one score.
-    ///
-    /// # Panics
-    /// If the rows lack a feature that a condition tests.
-    pub fn predict(&self, features: &Matrix) -> Predictions {
+    pub(crate) fn predict(&self, features: &Matrix) -> Predictions {
         let totals = self.totals(features);
         let scores: Vec<f32> = totals.iter().map(|&total| self.log_odds(total) as f32).collect();
         let risks = totals.iter().map(|&total| self.risk(total));
@@ -165,6 +115,14 @@ impl RiskScore {
         }
     }
 
+    /// Writes the log-odds as a layer on the conditions' 0/1 answers. Loading needs only the metadata.
+    pub(crate) fn write(&self, file: &mut Writer) {
+        let log_odds = |condition: &Condition| (self.slope * f64::from(condition.points)) as f32;
+        let weight: Vec<f32> = self.conditions.iter().map(log_odds).collect();
+        file.put("weight", &[1, weight.len()], &weight);
+        file.put("bias", &[1], &[self.intercept as f32]);
+    }
+
     /// Refuses loaded values that fitting on `features` features could not have given.
     pub(crate) fn check(&self, features: usize) -> Result<()> {
         let sound = |c: &Condition| {
@@ -174,7 +132,8 @@ impl RiskScore {
         let fault = if !(1..=MAX_TERMS).contains(&self.conditions.len()) || !self.conditions.iter().all(sound)
         {
             "conditions"
-        } else if !(self.intercept.abs() < 1e30 && (0.0..1e30).contains(&self.slope)) {
+        } else if !(self.intercept.abs() < LARGEST_LOG_ODDS && (0.0..LARGEST_LOG_ODDS).contains(&self.slope))
+        {
             "intercept and slope"
         } else if self.observed.len() != self.most_points() + 1 || !self.observed.iter().flatten().all(counts)
         {
@@ -189,7 +148,8 @@ impl RiskScore {
         self.intercept + self.slope * total as f64
     }
 
-    fn most_points(&self) -> usize {
+    /// The total of a row that meets every condition.
+    pub(crate) fn most_points(&self) -> usize {
         self.conditions.iter().map(|condition| usize::from(condition.points)).sum()
     }
 }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::bins::Bins;
+use super::bins::Binned;
 use super::logistic::{self, Cell, Fit, dot};
 use super::search::Model;
 use super::{Condition, MAX_POINTS, RiskScore};
@@ -23,7 +23,7 @@ struct Rounded {
 }
 
 /// The best score that rounding any of the `models` gives, without its observed counts.
-pub(super) fn best_score(models: &[Model], bins: &Bins) -> Option<RiskScore> {
+pub(super) fn best_score(models: &[Model], columns: &[Binned]) -> Option<RiskScore> {
     let rounded = models.par_iter().filter_map(|model| Some((model, round(model)?)));
     let (model, Rounded { points, fit, .. }) = rounded.min_by(|a, b| a.1.cost.total_cmp(&b.1.cost))?;
     let divides = |divisor: &i8| points.iter().all(|points| points % divisor == 0);
@@ -33,7 +33,7 @@ pub(super) fn best_score(models: &[Model], bins: &Bins) -> Option<RiskScore> {
     for (cut, &points) in model.cuts.iter().zip(&points).filter(|(_, points)| **points != 0) {
         // Taking points away for a condition is giving them for its opposite, from a lower start.
         intercept += slope * f64::from(points.min(0));
-        let column = &bins.0[cut.column];
+        let column = &columns[cut.column];
         conditions.push(Condition {
             feature: cut.column,
             threshold: column.thresholds[cut.threshold],

@@ -5,7 +5,7 @@
 
 use rayon::prelude::*;
 
-use super::bins::{Binned, Bins};
+use super::bins::Binned;
 use super::logistic::{self, Cell, Fit, RIDGE, dot};
 
 /// The sets of conditions kept at each size.
@@ -14,6 +14,10 @@ const BEAM: usize = 10;
 const CHILDREN: usize = 10;
 /// The most sets whose conditions are swapped for others.
 const SWAPPED: usize = 12;
+/// Only this many of the best sets are candidates for swapping.
+const LEADERS: usize = 3;
+/// The fewest cells worth a parallel task.
+const TASK_CELLS: usize = 1 << 16;
 
 /// The condition that a column reaches one of its thresholds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +36,7 @@ pub(super) struct Model {
 }
 
 pub(super) struct Search<'a> {
-    pub(super) bins: &'a Bins,
+    pub(super) columns: &'a [Binned],
     pub(super) labels: &'a [u32],
     pub(super) weights: &'a [f64],
 }
@@ -49,7 +53,7 @@ impl Search<'_> {
         }
         let mut swapped = Vec::new();
         while swapped.len() < SWAPPED
-            && let Some(model) = beam.iter().take(3).find(|model| !swapped.contains(&model.cuts))
+            && let Some(model) = beam.iter().take(LEADERS).find(|model| !swapped.contains(&model.cuts))
         {
             let cuts = model.cuts.clone();
             let parents: Vec<_> =
@@ -78,7 +82,7 @@ impl Search<'_> {
     fn fitted(&self, cuts: Vec<Cut>) -> (Model, Vec<u16>) {
         let mut keys: Vec<u16> = self.labels.iter().map(|&label| label as u16).collect();
         for (bit, cut) in (1..).zip(&cuts) {
-            for (key, &reached) in keys.iter_mut().zip(&self.bins.0[cut.column].reached) {
+            for (key, &reached) in keys.iter_mut().zip(&self.columns[cut.column].reached) {
                 *key |= u16::from(reached > cut.threshold as u8) << bit;
             }
         }
@@ -90,7 +94,8 @@ impl Search<'_> {
         for (pattern, classes) in patterns.into_iter().enumerate() {
             places.push(cells.len() as u16);
             if classes != [0.0; 2] {
-                let x = (0..=cuts.len()).map(|bit| ((2 * pattern + 1) >> bit & 1) as f64).collect();
+                let met = (0..cuts.len()).map(|bit| (pattern >> bit & 1) as f64);
+                let x = std::iter::once(1.0).chain(met).collect();
                 cells.push(Cell { x, classes });
             }
         }
@@ -102,6 +107,7 @@ impl Search<'_> {
     /// The most promising ways to add a condition, no two in one column.
     fn children(&self, cuts: &[Cut]) -> Vec<Vec<Cut>> {
         let (model, keys) = self.fitted(cuts.to_vec());
+        // A histogram entry holds the slope, the intercept's term and one for each condition.
         let gains = if cuts.len() + 2 <= 8 { Self::gains::<8> } else { Self::gains::<16> };
         let mut gains = gains(self, &model, &keys);
         gains.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -142,7 +148,7 @@ impl Search<'_> {
             });
             gains.max_by(|a, b| a.0.total_cmp(&b.0))
         };
-        let columns = self.bins.0.par_iter().enumerate().with_min_len(65_536usize.div_ceil(keys.len()));
+        let columns = self.columns.par_iter().enumerate().with_min_len(TASK_CELLS.div_ceil(keys.len()));
         columns.filter_map(best).collect()
     }
 }

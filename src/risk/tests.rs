@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use rand::Rng;
 
 use super::*;
-use crate::{Column, Schema, TableSchema};
+use crate::{Column, Dataset, Schema, TableSchema, Targets};
 
 fn dataset<T: crate::Element>(values: Vec<T>, labels: &[bool]) -> Dataset {
     let columns = values.len() / labels.len();
