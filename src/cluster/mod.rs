@@ -22,7 +22,7 @@ pub trait Cluster {
 
 impl dyn Cluster + '_ {
     /// Every process's value, in rank order. Floats in it must be finite.
-    pub fn gather<T: Serialize + DeserializeOwned>(&self, value: T) -> Vec<T> {
+    pub(crate) fn gather<T: Serialize + DeserializeOwned>(&self, value: T) -> Vec<T> {
         if self.size() == 1 {
             return vec![value];
         }
@@ -31,7 +31,7 @@ impl dyn Cluster + '_ {
     }
 
     /// The sum of one number over all processes.
-    pub fn total(&self, value: f64) -> f64 {
+    pub(crate) fn total(&self, value: f64) -> f64 {
         let mut values = [value];
         self.sum(&mut values);
         values[0]

@@ -7,6 +7,9 @@ use mpi::traits::{Communicator, CommunicatorCollectives};
 
 use super::Cluster;
 
+/// The most values in one all-reduce, which bounds the copy that it needs.
+const MOST_SUMMED: usize = 1 << 24;
+
 /// All the ranks of an MPI job. Dropping it finalises MPI.
 ///
 /// An error that only one rank meets leaves the others waiting, so report it and call [`Mpi::abort`].
@@ -44,7 +47,7 @@ impl Cluster for Mpi {
     }
 
     fn sum(&self, values: &mut [f64]) {
-        for part in values.chunks_mut(1 << 24) {
+        for part in values.chunks_mut(MOST_SUMMED) {
             let own = part.to_vec();
             self.0.world().all_reduce_into(&own[..], part, SystemOperation::sum());
         }

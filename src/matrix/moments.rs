@@ -85,7 +85,7 @@ impl Matrix {
     }
 
     /// Refuses NaN, infinite and absurdly large features, naming the first.
-    pub fn check_finite(&self) -> Result<()> {
+    pub(crate) fn check_finite(&self) -> Result<()> {
         self.check_finite_numbering(|row| row)
     }
 

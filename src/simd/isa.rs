@@ -84,7 +84,7 @@ impl InstructionSet {
     }
 
     /// All that this CPU has, widest first.
-    pub fn available() -> Vec<Self> {
+    pub(crate) fn available() -> Vec<Self> {
         let mut kinds = Vec::new();
         #[cfg(target_arch = "x86_64")]
         {
