@@ -1,7 +1,7 @@
 //! Writing a file so that it is either complete or untouched.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
 
@@ -12,10 +12,15 @@ pub(crate) fn scratch_beside(path: &Path) -> Result<tempfile::NamedTempFile> {
     tempfile::Builder::new().prefix(".candle-linear-").make_in(folder, create).map_err(Error::io(path))
 }
 
+/// The file that `path` leads to, or `path` itself if there is none yet.
+fn behind_links(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
 /// Writes `bytes` beside `path` and then renames them over it, through any symbolic link and
 /// keeping the old file's permissions.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let target = behind_links(path);
     let mut file = scratch_beside(&target)?;
     let write = || {
         if let Ok(old) = target.metadata() {
@@ -38,7 +43,7 @@ pub(crate) fn check_writable(path: &Path) -> Result<()> {
     if path.file_name().is_none() || path.as_os_str().to_string_lossy().ends_with(std::path::is_separator) {
         return Err(refusal("this names a folder, not a file"));
     }
-    match scratch_beside(&path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
+    match scratch_beside(&behind_links(path)) {
         Err(Error::Io { cause, .. }) => Err(refusal(&format!("cannot write there ({cause})"))),
         other => other.map(drop),
     }

@@ -3,15 +3,20 @@
 use crate::Result;
 use crate::error::refuse;
 
-/// Refuses to make `what` if it needs more `bytes` than are free, on systems that say how many are.
+/// A job of fewer bytes is not worth asking the system about.
+const SMALL: f64 = 1e9;
+/// The bytes taken to be free on a system that does not say.
+const ASSUMED_FREE: f64 = 1e12;
+
+/// Refuses to make `what` if it needs more `bytes` than are free.
 pub(crate) fn require(bytes: f64, what: &str, way_out: &str) -> Result<()> {
-    if bytes < 1e9 {
+    if bytes < SMALL {
         return Ok(());
     }
     let report = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
     let line = report.lines().find_map(|line| line.strip_prefix("MemAvailable:"));
     let kilobytes = line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok());
-    let free = kilobytes.map_or(1e12, |kilobytes| kilobytes * 1024.0);
+    let free = kilobytes.map_or(ASSUMED_FREE, |kilobytes| kilobytes * 1024.0);
     if bytes > free {
         refuse!(
             Options,

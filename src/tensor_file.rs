@@ -21,6 +21,7 @@ const STORAGES: [(Storage, Dtype); 5] = [
     (Storage::F64, Dtype::F64),
 ];
 
+/// A type that arrays can hold.
 pub(crate) trait Number: bytemuck::Pod + Into<f64> {
     const DTYPE: Dtype;
 }
@@ -34,35 +35,43 @@ impl Number for f64 {
     const DTYPE: Dtype = Dtype::F64;
 }
 
+struct Array {
+    name: &'static str,
+    dtype: Dtype,
+    shape: Vec<usize>,
+    bytes: Vec<u8>,
+}
+
+/// Gathers the arrays of a file.
 #[derive(Default)]
-pub(crate) struct Writer(Vec<(&'static str, Dtype, Vec<usize>, Vec<u8>)>);
+pub(crate) struct Writer(Vec<Array>);
 
 impl Writer {
     pub(crate) fn put<T: Number>(&mut self, name: &'static str, shape: &[usize], values: &[T]) {
-        self.0.push((name, T::DTYPE, shape.to_vec(), bytemuck::cast_slice(values).to_vec()));
+        let bytes = bytemuck::cast_slice(values).to_vec();
+        self.0.push(Array { name, dtype: T::DTYPE, shape: shape.to_vec(), bytes });
     }
 
     /// The stored numbers of a dense matrix.
     pub(crate) fn put_matrix(&mut self, name: &'static str, matrix: &Matrix) {
-        let dtype =
-            STORAGES.iter().find(|pair| Some(pair.0) == matrix.storage()).expect("the matrix is dense").1;
+        let stored = STORAGES.into_iter().find(|&(storage, _)| Some(storage) == matrix.storage());
+        let (_, dtype) = stored.expect("the matrix is dense");
         let bytes = (0..matrix.rows()).map(|row| matrix.dense_row(row)).collect::<Vec<_>>().concat();
-        self.0.push((name, dtype, vec![matrix.rows(), matrix.columns()], bytes));
+        self.0.push(Array { name, dtype, shape: vec![matrix.rows(), matrix.columns()], bytes });
     }
 
+    /// The bytes of the file.
     pub(crate) fn finish(&self, description: String) -> Result<Vec<u8>> {
-        let views = self
-            .0
-            .iter()
-            .map(|(name, dtype, shape, bytes)| Ok((name, TensorView::new(*dtype, shape.clone(), bytes)?)));
-        (views.collect::<std::result::Result<Vec<_>, _>>())
-            .and_then(|views| {
-                safetensors::serialize(views, Some(HashMap::from([(KEY.to_owned(), description)])))
-            })
-            .map_err(|cause| Error::Model(format!("the model cannot be stored: {cause}")))
+        let failure = |cause| Error::Model(format!("the model cannot be stored: {cause}"));
+        let mut views = Vec::new();
+        for Array { name, dtype, shape, bytes } in &self.0 {
+            views.push((name, TensorView::new(*dtype, shape.clone(), bytes).map_err(failure)?));
+        }
+        safetensors::serialize(views, Some(HashMap::from([(KEY.to_owned(), description)]))).map_err(failure)
     }
 }
 
+/// A mapped file. Its errors leave it to the caller to name the file.
 pub(crate) struct Reader {
     buffer: Buffer,
     /// Where the arrays begin.
@@ -77,7 +86,7 @@ impl Reader {
         }
         let buffer = Buffer::map(path)?;
         match SafeTensors::read_metadata(&buffer) {
-            Ok((length, header)) => Ok(Self { buffer, start: 8 + length, header }),
+            Ok((length, header)) => Ok(Self { buffer, start: size_of::<u64>() + length, header }),
             Err(cause) => {
                 refuse!(Model, "not a whole safetensors file ({cause}); copy or train the model again")
             }
@@ -121,6 +130,7 @@ impl Reader {
         Ok((info.dtype, self.start + info.data_offsets.0..self.start + info.data_offsets.1))
     }
 
+    /// A copy of an array, if it has this shape and type and is finite.
     pub(crate) fn get<T: Number>(&self, name: &str, shape: &[usize]) -> Result<Vec<T>> {
         let (dtype, bytes) = self.find(name, shape)?;
         if dtype != T::DTYPE {
@@ -136,15 +146,10 @@ impl Reader {
     /// An array as a matrix, in place.
     pub(crate) fn get_matrix(&self, name: &str, rows: usize, columns: usize) -> Result<Matrix> {
         let (dtype, bytes) = self.find(name, &[rows, columns])?;
-        let Some(&(storage, _)) = STORAGES.iter().find(|pair| pair.1 == dtype) else {
+        let Some((storage, _)) = STORAGES.into_iter().find(|&(_, other)| other == dtype) else {
             refuse!(Model, "the tensor `{name}` holds {dtype}; the file is damaged");
         };
-        Matrix::from_buffer(
-            self.buffer.clone(),
-            storage,
-            (rows, columns),
-            bytes.start,
-            columns * storage.bytes(),
-        )
+        let stride = columns * storage.bytes();
+        Matrix::from_buffer(self.buffer.clone(), storage, (rows, columns), bytes.start, stride)
     }
 }

@@ -4,9 +4,12 @@
 /// others flush right. Control characters, which users' names may hold, become spaces.
 pub(crate) fn text_table(rows: &[Vec<String>]) -> String {
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let width =
-        |column| rows.iter().filter_map(|row| row.get(column)).map(|c: &String| c.chars().count()).max();
-    let widths: Vec<usize> = (0..columns).filter_map(width).collect();
+    let mut widths = vec![0; columns];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
     let mut text = String::new();
     for row in rows {
         let mut line = String::new();
@@ -22,5 +25,5 @@ pub(crate) fn text_table(rows: &[Vec<String>]) -> String {
 
 /// A weighted number of rows, with decimals only if it has any.
 pub(crate) fn count(rows: f64) -> String {
-    format!("{rows:.0$}", if rows.fract() == 0.0 { 0 } else { 2 })
+    if rows.fract() == 0.0 { format!("{rows:.0}") } else { format!("{rows:.2}") }
 }

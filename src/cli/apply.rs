@@ -10,6 +10,7 @@ use crate::console::Console;
 use crate::predictions::{Extra, Table};
 use crate::report;
 
+/// Loads the model, reads the rows and predicts them.
 fn apply(
     arguments: Application,
     purpose: fn(&Inputs) -> Purpose,
@@ -26,18 +27,15 @@ fn apply(
 pub fn predict(arguments: Predict, console: &Console) -> anyhow::Result<()> {
     let (model, data, predictions) =
         apply(arguments.application, |inputs| Purpose::Predict(inputs), console)?;
-    let extra = match &predictions.probabilities {
-        Some(values) if arguments.probabilities => {
-            Some(Extra { key: "probabilities", names: model.inputs().names.clone(), values })
-        }
-        None if arguments.probabilities => {
+    let extra = if arguments.probabilities {
+        let Some(values) = &predictions.probabilities else {
             anyhow::bail!("this model has no classes, and so no probabilities; use --scores")
-        }
-        _ => arguments.scores.then(|| Extra {
-            key: "scores",
-            names: model.output_names(),
-            values: &predictions.scores,
-        }),
+        };
+        Some(Extra { key: "probabilities", names: model.inputs().names.clone(), values })
+    } else if arguments.scores {
+        Some(Extra { key: "scores", names: model.output_names(), values: &predictions.scores })
+    } else {
+        None
     };
     console.clear();
     let table = Table { inputs: model.inputs(), data: &data, predictions: &predictions, extra };

@@ -145,7 +145,7 @@ pub enum ClassWeight {
     Balanced,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Columns and labels")]
 pub struct Columns {
     /// The target column, or a comma list [default: label, target or class]
@@ -175,8 +175,8 @@ pub struct Columns {
 }
 
 impl Columns {
-    pub fn read_options(self, task: Task) -> ReadOptions {
-        let Self { label, weight, group, id, ignore, categorical, labels, pairs } = self;
+    pub fn read_options(&self, task: Task) -> ReadOptions {
+        let Self { label, weight, group, id, ignore, categorical, labels, pairs } = self.clone();
         ReadOptions { task, label, weight, group, id, ignore, categorical, labels, pairs, share: None }
     }
 }

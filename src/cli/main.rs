@@ -6,6 +6,7 @@ mod console;
 mod launch;
 mod predictions;
 mod report;
+mod summary;
 mod train;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -46,7 +47,7 @@ fn run(arguments: Arguments, launch: &Launch, console: &Console) -> anyhow::Resu
     let threads = arguments.threads.map_or_else(|| launch.threads(), usize::from);
     rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global()?;
     match arguments.command {
-        Command::Train(arguments) => train::run(*arguments, launch.cluster(), console),
+        Command::Train(arguments) => train::run(&arguments, launch.cluster(), console),
         Command::Predict(arguments) => apply::predict(arguments, console),
         Command::Eval(arguments) => apply::eval(arguments, console),
         Command::Inspect(arguments) => apply::inspect(arguments, console),

@@ -6,11 +6,14 @@ use std::ops::Range;
 
 use candle_linear::{Dataset, Decisions, Inputs, Predictions, Schema};
 use rayon::prelude::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
 /// Rows that one thread formats at a time.
 const BLOCK: usize = 1024;
+/// Blocks for each thread that are formatted before any is written.
+const BLOCKS_AHEAD: usize = 8;
 
+/// Everything that `predict` prints.
 pub struct Table<'a> {
     pub inputs: &'a Inputs,
     pub data: &'a Dataset,
@@ -23,6 +26,19 @@ pub struct Extra<'a> {
     pub key: &'static str,
     pub names: Vec<String>,
     pub values: &'a [f32],
+}
+
+impl Extra<'_> {
+    fn row(&self, row: usize) -> &[f32] {
+        &self.values[row * self.names.len()..][..self.names.len()]
+    }
+}
+
+/// What a model says of one row.
+enum Answer<'a> {
+    Label(&'a str),
+    Labels(Vec<&'a str>),
+    Numbers(&'a [f32]),
 }
 
 /// A spreadsheet runs a cell that starts like a formula, so such text gets a leading apostrophe.
@@ -41,26 +57,22 @@ impl Table<'_> {
         if matches!(self.inputs.schema, Schema::Image(_)) { "file" } else { "id" }
     }
 
-    fn scores(&self, row: usize) -> &[f32] {
-        &self.predictions.scores[row * self.predictions.outputs..][..self.predictions.outputs]
-    }
-
-    /// A row's answer: a label, a list of labels, a number, or a list of numbers.
-    fn answer(&self, row: usize) -> Value {
-        let name = |class: &u32| &self.inputs.names[*class as usize];
-        match &self.predictions.decisions {
-            Decisions::Classes(classes) => json!(name(&classes[row])),
-            Decisions::LabelSets(sets) => json!(sets[row].iter().map(name).collect::<Vec<_>>()),
-            Decisions::Outliers(flags) => json!(if flags[row] { "outlier" } else { "inlier" }),
-            Decisions::Values(_) if self.predictions.outputs == 1 => json!(self.scores(row)[0]),
-            Decisions::Values(_) => json!(self.scores(row)),
+    fn answer(&self, row: usize) -> Answer<'_> {
+        let Predictions { decisions, scores, outputs, .. } = self.predictions;
+        let name = |class: &u32| self.inputs.names[*class as usize].as_str();
+        match decisions {
+            Decisions::Classes(classes) => Answer::Label(name(&classes[row])),
+            Decisions::LabelSets(sets) => Answer::Labels(sets[row].iter().map(name).collect()),
+            Decisions::Outliers(flags) => Answer::Label(if flags[row] { "outlier" } else { "inlier" }),
+            Decisions::Values(_) => Answer::Numbers(&scores[row * outputs..][..*outputs]),
         }
     }
 
     pub fn write(&self, out: &mut impl Write, json: bool) -> std::io::Result<()> {
-        if json {
-            return self.write_json(&mut std::io::BufWriter::new(out));
-        }
+        if json { self.write_json(&mut std::io::BufWriter::new(out)) } else { self.write_csv(out) }
+    }
+
+    fn write_csv(&self, out: &mut impl Write) -> std::io::Result<()> {
         let mut header = vec!["prediction".to_owned()];
         if matches!(self.predictions.decisions, Decisions::Values(_)) {
             header.extend(self.inputs.names.iter().skip(1).map(|name| format!("prediction {name}")));
@@ -73,7 +85,7 @@ impl Table<'_> {
 
         let rows = self.data.rows();
         let blocks: Vec<_> = (0..rows).step_by(BLOCK).map(|first| first..rows.min(first + BLOCK)).collect();
-        for batch in blocks.chunks(8 * rayon::current_num_threads()) {
+        for batch in blocks.chunks(BLOCKS_AHEAD * rayon::current_num_threads()) {
             let texts: Vec<_> = batch.par_iter().map(|rows| self.csv_rows(rows.clone())).collect();
             texts.into_iter().try_for_each(|text| out.write_all(&text?))?;
         }
@@ -83,20 +95,13 @@ impl Table<'_> {
     fn csv_rows(&self, rows: Range<usize>) -> std::io::Result<Vec<u8>> {
         let mut writer = csv::Writer::from_writer(Vec::new());
         for row in rows {
-            let (words, numbers) = match self.answer(row) {
-                _ if matches!(self.predictions.decisions, Decisions::Values(_)) => (None, self.scores(row)),
-                Value::Array(labels) => {
-                    (Some(labels.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(";")), &[][..])
-                }
-                label => (label.as_str().map(str::to_owned), &[][..]),
-            };
             let name = self.data.row_names().map(|names| inert(&names[row]));
-            let extra = self
-                .extra
-                .as_ref()
-                .map_or(&[][..], |extra| &extra.values[row * extra.names.len()..][..extra.names.len()]);
-            let words = words.as_deref().map(inert);
-            writer.serialize((words.as_slice(), numbers, name.as_slice(), extra))?;
+            let rest = (name.as_slice(), self.extra.as_ref().map_or(&[][..], |extra| extra.row(row)));
+            match self.answer(row) {
+                Answer::Label(label) => writer.serialize((inert(label), rest))?,
+                Answer::Labels(labels) => writer.serialize((inert(&labels.join(";")), rest))?,
+                Answer::Numbers(numbers) => writer.serialize((numbers, rest))?,
+            }
         }
         writer.into_inner().map_err(|error| error.into_error())
     }
@@ -105,16 +110,18 @@ impl Table<'_> {
     fn write_json(&self, out: &mut impl Write) -> std::io::Result<()> {
         write!(out, "[")?;
         for row in 0..self.data.rows() {
-            let mut object = json!({"prediction": self.answer(row)});
+            let prediction = match self.answer(row) {
+                Answer::Label(label) => json!(label),
+                Answer::Labels(labels) => json!(labels),
+                Answer::Numbers([number]) => json!(number),
+                Answer::Numbers(numbers) => json!(numbers),
+            };
+            let mut object = json!({"prediction": prediction});
             if let Some(names) = self.data.row_names() {
                 object[self.name_column()] = json!(names[row]);
             }
-            if let Some(Extra { key, names, values }) = &self.extra {
-                object[key] = names
-                    .iter()
-                    .cloned()
-                    .zip(values[row * names.len()..].iter().map(|value| json!(value)))
-                    .collect();
+            if let Some(extra) = &self.extra {
+                object[extra.key] = extra.names.iter().cloned().zip(extra.row(row).iter().copied()).collect();
             }
             write!(out, "{}\n{object}", if row == 0 { "" } else { "," })?;
         }

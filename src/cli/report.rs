@@ -25,6 +25,7 @@ pub fn short_name(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
 }
 
+/// The first of the sources, and how many follow it.
 pub fn source_name(sources: &[PathBuf]) -> String {
     let more = if sources.len() > 1 { format!(" and {} more", sources.len() - 1) } else { String::new() };
     short_name(&sources[0]) + &more
@@ -41,10 +42,8 @@ pub fn training_rows(train: Dataset, training: &Training, sources: &[PathBuf]) -
         (train, "")
     };
     let source = source_name(sources);
-    (
-        rows,
-        format!(
-            "{part}the training rows of {source}, since there are no test rows; expect worse on new rows"
-        ),
-    )
+    let name = format!(
+        "{part}the training rows of {source}, since there are no test rows; expect worse on new rows"
+    );
+    (rows, name)
 }

@@ -1,17 +1,17 @@
-//! `train`.
+//! `train`: read, train, save, and measure.
 
 use std::path::PathBuf;
 use std::time::Instant;
 
 use candle_linear::cluster::Cluster;
-use candle_linear::io::{self, Purpose, ReadOptions, Share};
+use candle_linear::io::{self, Purpose, ReadOptions, Share, Splits};
 use candle_linear::report::Report;
-use candle_linear::{Dataset, Event, Model, TrainOptions, metrics, open_device, train_with};
-use serde_json::json;
+use candle_linear::{Dataset, Event, Model, Observer, TrainOptions, metrics, open_device, train_with};
 
 use crate::args::Train;
 use crate::console::Console;
 use crate::report;
+use crate::summary::Summary;
 
 fn train_options(arguments: &Train) -> anyhow::Result<TrainOptions> {
     Ok(TrainOptions {
@@ -41,55 +41,58 @@ fn train_options(arguments: &Train) -> anyhow::Result<TrainOptions> {
 
 /// `model.safetensors`, `model-2.safetensors`, ...: the first that does not exist.
 fn free_name() -> PathBuf {
-    let name = |number| {
-        PathBuf::from(if number == 1 {
-            "model.safetensors".to_owned()
-        } else {
-            format!("model-{number}.safetensors")
-        })
+    let name = |number| match number {
+        1 => PathBuf::from("model.safetensors"),
+        _ => PathBuf::from(format!("model-{number}.safetensors")),
     };
     (1..).map(name).find(|path| path.symlink_metadata().is_err()).expect("names never run out")
 }
 
-pub fn run(arguments: Train, cluster: &dyn Cluster, console: &Console) -> anyhow::Result<()> {
-    let (started, observer, leads) =
-        (Instant::now(), &|event: Event| console.observe(event), cluster.rank() == 0);
-    let options = train_options(&arguments)?;
-    options.check(arguments.task)?;
-    if leads {
-        let out = arguments.out.clone().unwrap_or_else(free_name);
-        Model::check_destination(&out)?;
-        arguments.report.iter().try_for_each(|page| report::check(page, &out))?;
-    }
-
+/// This process's training rows and, for the first process, any test rows.
+fn read(arguments: &Train, cluster: &dyn Cluster, observer: Observer) -> anyhow::Result<Splits> {
     let reading = arguments.columns.read_options(arguments.task);
     let share = (cluster.size() > 1).then(|| Share { rank: cluster.rank(), size: cluster.size() });
-    let io::Splits { train, mut test } =
-        io::read_training(&arguments.data, &ReadOptions { share, ..reading.clone() }, observer)?;
-    if leads && !arguments.test.is_empty() {
+    let mut splits = io::read_training(&arguments.data, &ReadOptions { share, ..reading.clone() }, observer)?;
+    if cluster.rank() == 0 && !arguments.test.is_empty() {
         anyhow::ensure!(
             reading.pairs.is_none(),
             "--pairs lists training rows, so --test has no pairs; use `eval --pairs` afterwards"
         );
-        let reading = ReadOptions { labels: arguments.test_labels, ..reading };
-        test = Some(io::read(&arguments.test, Purpose::Evaluate(&train.inputs()), &reading, observer)?);
+        let reading = ReadOptions { labels: arguments.test_labels.clone(), ..reading };
+        let inputs = splits.train.inputs();
+        splits.test = Some(io::read(&arguments.test, Purpose::Evaluate(&inputs), &reading, observer)?);
+    }
+    Ok(splits)
+}
+
+pub fn run(arguments: &Train, cluster: &dyn Cluster, console: &Console) -> anyhow::Result<()> {
+    let started = Instant::now();
+    let observer = &|event: Event| console.observe(event);
+    let leads = cluster.rank() == 0;
+    // A free name is chosen again after training, since another run may have taken it by then.
+    let destination = || arguments.out.clone().unwrap_or_else(free_name);
+
+    let options = train_options(arguments)?;
+    options.check(arguments.task)?;
+    if leads {
+        let out = destination();
+        Model::check_destination(&out)?;
+        arguments.report.iter().try_for_each(|page| report::check(page, &out))?;
     }
 
+    let Splits { train, test } = read(arguments, cluster, observer)?;
     let (model, training) =
         train_with(&train, &options, observer, cluster).map_err(|error| error.in_file(&arguments.data[0]))?;
     if !leads {
         return Ok(());
     }
-    let out = arguments.out.unwrap_or_else(free_name);
+    let out = destination();
     model.save(&out)?;
-
-    let mut text = training.to_string();
-    let unfitted = json!({"objective": null, "gap": null, "converged": null, "passes": null, "l2": null});
-    let mut summary = training.fit.as_ref().map_or(unfitted, |fit| json!(fit));
+    // The summary's text says so itself.
     if let Some(fit) = training.fit.as_ref().filter(|fit| !fit.converged && console.json) {
         observer(Event::Warning(&fit.to_string()));
     }
-    summary[format!("train_{}", training.metric)] = json!(training.score);
+
     let measure = |data: &Dataset, rows: &str| {
         let (model, training, title) = (&model, Some(&training), &report::short_name(&out));
         let predictions = &model.predict_on(data.features(), &options.device)?;
@@ -100,24 +103,14 @@ pub fn run(arguments: Train, cluster: &dyn Cluster, console: &Console) -> anyhow
         }
         anyhow::Ok(metrics)
     };
+    let mut test_metrics = None;
     if let Some(test) = &test {
-        let source =
-            report::source_name(if arguments.test.is_empty() { &arguments.data } else { &arguments.test });
-        let metrics = measure(test, &format!("the test rows of {source}"))?;
-        let (all, headline) = (json!(metrics), metrics.headline());
-        let same = all[training.metric].as_f64().filter(|_| training.metric != headline.0);
-        for (name, value) in same.map(|value| (training.metric, value)).into_iter().chain([headline]) {
-            summary[format!("test_{name}")] = json!(value);
-            text += &format!("\ntest {name} {value:.4}");
-        }
+        let sources = if arguments.test.is_empty() { &arguments.data } else { &arguments.test };
+        test_metrics = Some(measure(test, &format!("the test rows of {}", report::source_name(sources)))?);
     } else if arguments.report.is_some() {
         let (data, rows) = report::training_rows(train, &training, &arguments.data);
         measure(&data, &rows)?;
     }
-    let seconds = started.elapsed().as_secs_f64();
-    summary["seconds"] = json!(seconds);
-    summary["model"] = json!(out.to_string_lossy());
-    summary["rows_per_rank"] = json!(training.rows_per_rank);
-    summary["validation"] = json!(training.validation);
-    Ok(console.result(format!("{text}\nsaved {} ({seconds:.2} s)", out.display()), &summary)?)
+    let summary = Summary::new(&training, test_metrics.as_ref(), &out, started.elapsed().as_secs_f64());
+    Ok(console.result(summary.text, &summary.json)?)
 }

@@ -1,11 +1,15 @@
 //! Features together with their targets, weights and origin.
 
+mod classes;
 mod schema;
 mod targets;
+mod task;
 
-pub use schema::{Column, ImageShape, Schema, TableSchema};
-pub(crate) use targets::sort_names;
-pub use targets::{Preference, Targets, Task};
+pub(crate) use classes::sort_names;
+pub use schema::{Column, ImageShape, Inputs, Schema, TableSchema};
+use targets::pick;
+pub use targets::{Preference, Targets};
+pub use task::Task;
 
 use crate::error::refuse;
 use crate::{Matrix, Result};
@@ -26,20 +30,6 @@ pub struct Dataset {
     pub(crate) weights: Option<Vec<f32>>,
     pub(crate) schema: Schema,
     pub(crate) row_names: Option<Vec<String>>,
-}
-
-/// What a model was trained on, and so what it expects of other rows.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Inputs {
-    /// The kind of targets.
-    pub task: Task,
-    /// The classes, labels or regression outputs.
-    #[serde(rename = "classes")]
-    pub names: Vec<String>,
-    /// The number of features.
-    pub features: usize,
-    /// How files become those features.
-    pub schema: Schema,
 }
 
 impl Dataset {
@@ -124,12 +114,9 @@ impl Dataset {
         Self {
             features: self.features.select(rows),
             targets: self.targets.select(rows),
-            weights: self.weights.as_ref().map(|weights| rows.iter().map(|&row| weights[row]).collect()),
+            weights: self.weights().map(|weights| pick(weights, rows)),
             schema: self.schema.clone(),
-            row_names: self
-                .row_names
-                .as_ref()
-                .map(|names| rows.iter().map(|&row| names[row].clone()).collect()),
+            row_names: self.row_names().map(|names| pick(names, rows)),
         }
     }
 }

@@ -2,6 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::task::Task;
+
+/// What a model was trained on, and so what it expects of other rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inputs {
+    /// The kind of targets.
+    pub task: Task,
+    /// The classes, labels or regression outputs.
+    #[serde(rename = "classes")]
+    pub names: Vec<String>,
+    /// The number of features.
+    pub features: usize,
+    /// How files become those features.
+    pub schema: Schema,
+}
+
 /// Where the feature columns came from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
@@ -33,7 +49,7 @@ pub struct ImageShape {
 
 impl ImageShape {
     /// The number of features.
-    pub fn features(&self) -> usize {
+    pub const fn features(&self) -> usize {
         self.channels.saturating_mul(self.height).saturating_mul(self.width)
     }
 }

@@ -4,28 +4,9 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::task::Task;
 use crate::Result;
 use crate::error::refuse;
-
-/// The kind of question that a model answers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[serde(rename_all = "kebab-case")]
-pub enum Task {
-    /// One class for each row.
-    #[default]
-    Classify,
-    /// Any number of labels for each row.
-    Multilabel,
-    /// One or more numbers for each row.
-    Regress,
-    /// An order of the classes for each row, learnt from pairs "a beats b".
-    Prefer,
-    /// An order of the rows.
-    Rank,
-    /// Whether a row is unlike the training rows.
-    Outliers,
-}
 
 /// The right answers for the rows of a data set. Classes are numbered by their place in `names`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -91,39 +72,7 @@ impl Preference {
     }
 }
 
-/// Sorts class names, numerically if all are numbers, and drops repeats.
-pub(crate) fn sort_names(names: &mut Vec<String>) {
-    names.sort_unstable();
-    names.dedup();
-    let number = |name: &String| name.parse::<f64>().ok().filter(|number| number.is_finite());
-    if names.iter().all(|name| number(name).is_some()) {
-        names.sort_by(|a, b| number(a).partial_cmp(&number(b)).unwrap_or(std::cmp::Ordering::Equal));
-    }
-}
-
 impl Targets {
-    /// Classes from one label for each row. They sort numerically if all are numbers, else by name.
-    ///
-    /// ```
-    /// let targets = candle_linear::Targets::classes([10, 2, 10]);
-    /// assert_eq!(targets.names(), ["2", "10"]);
-    /// ```
-    pub fn classes<L: std::fmt::Display>(labels: impl IntoIterator<Item = L>) -> Self {
-        use std::fmt::Write;
-        let (mut names, mut numbers, mut name) = (Vec::new(), HashMap::new(), String::new());
-        let number = |label: L| {
-            name.clear();
-            write!(name, "{label}").expect("writing to a string succeeds");
-            numbers.get(&name).copied().unwrap_or_else(|| {
-                numbers.insert(name.clone(), names.len() as u32);
-                names.push(name.clone());
-                names.len() as u32 - 1
-            })
-        };
-        let labels = labels.into_iter().map(number).collect();
-        Self::Classes { names, labels }.sorted()
-    }
-
     /// One number to regress on for each row.
     pub fn values(values: impl IntoIterator<Item = impl Into<f64>>) -> Self {
         Self::Values {
@@ -155,35 +104,7 @@ impl Targets {
         }
     }
 
-    /// The same targets with their classes in sorted order.
-    #[must_use]
-    pub fn sorted(self) -> Self {
-        let mut names = self.names().to_vec();
-        sort_names(&mut names);
-        self.renumbered(&names)
-    }
-
-    /// The same targets with classes numbered as in `known`. Other classes follow those.
-    #[must_use]
-    pub fn renumbered(mut self, known: &[String]) -> Self {
-        let mut all = known.to_vec();
-        let numbers: HashMap<&String, u32> = known.iter().zip(0..).collect();
-        let place = |name: &String| {
-            numbers.get(name).copied().unwrap_or_else(|| {
-                all.push(name.clone());
-                all.len() as u32 - 1
-            })
-        };
-        let places: Vec<u32> = self.names().iter().map(place).collect();
-        self.for_each_class(|class| *class = places[*class as usize]);
-        if let Self::Classes { names, .. } | Self::LabelSets { names, .. } | Self::Preferences { names, .. } =
-            &mut self
-        {
-            *names = all;
-        }
-        self
-    }
-
+    /// Visits every mention of a class number.
     pub(crate) fn for_each_class(&mut self, mut visit: impl FnMut(&mut u32)) {
         match self {
             Self::Classes { labels, .. } => labels.iter_mut().for_each(visit),
@@ -197,14 +118,7 @@ impl Targets {
     }
 
     /// The targets of the given rows. Listed pairs survive if both their rows do.
-    ///
-    /// # Panics
-    /// If a row does not exist.
-    #[must_use]
-    pub fn select(&self, rows: &[usize]) -> Self {
-        fn pick<T: Clone>(values: &[T], rows: &[usize]) -> Vec<T> {
-            rows.iter().map(|&row| values[row].clone()).collect()
-        }
+    pub(crate) fn select(&self, rows: &[usize]) -> Self {
         let names = self.names().to_vec();
         match self {
             Self::Unlabelled => Self::Unlabelled,
@@ -225,38 +139,6 @@ impl Targets {
                 )
             }
         }
-    }
-
-    /// Joins the targets of consecutive runs of rows. Classes are matched by name and sorted; groups
-    /// of different parts stay apart. Listed pairs cannot be joined.
-    pub fn stack(parts: Vec<Self>) -> Result<Self> {
-        let mut names: Vec<String> = parts.iter().flat_map(Self::names).cloned().collect();
-        sort_names(&mut names);
-        let mut parts = parts.into_iter().map(|part| part.renumbered(&names));
-        let mut all = parts.next().unwrap_or_default();
-        for part in parts {
-            match (&mut all, part) {
-                (Self::Unlabelled, Self::Unlabelled) => {}
-                (Self::Classes { labels, .. }, Self::Classes { labels: more, .. }) => labels.extend(more),
-                (Self::LabelSets { sets, .. }, Self::LabelSets { sets: more, .. }) => sets.extend(more),
-                (Self::Preferences { rows, .. }, Self::Preferences { rows: more, .. }) => rows.extend(more),
-                (Self::Values { names, values }, Self::Values { names: same, values: more })
-                    if *names == same =>
-                {
-                    values.extend(more);
-                }
-                (
-                    Self::Relevance { relevance, groups },
-                    Self::Relevance { relevance: more, groups: others },
-                ) => {
-                    let taken = groups.iter().max().map_or(0, |last| last + 1);
-                    relevance.extend(more);
-                    groups.extend(others.iter().map(|group| group + taken));
-                }
-                _ => refuse!(Data, "the parts do not all have the same kind of labels"),
-            }
-        }
-        Ok(all)
     }
 
     /// Refuses targets that do not fit `rows` rows.
@@ -305,4 +187,9 @@ impl Targets {
         }
         Ok(())
     }
+}
+
+/// The values of the given rows.
+pub(super) fn pick<T: Clone>(values: &[T], rows: &[usize]) -> Vec<T> {
+    rows.iter().map(|&row| values[row].clone()).collect()
 }

@@ -5,23 +5,28 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::request::{Request, in_order, picture_rows};
+use super::labels;
+use super::parallel::in_order;
+use super::pixels::picture_rows;
+use super::request::Request;
 use super::share::within;
 use crate::error::refuse;
 use crate::matrix::Buffer;
-use crate::{Dataset, Error, ImageShape, Matrix, Result, Storage};
+use crate::{Dataset, Error, ImageShape, Matrix, Result, Storage, Targets};
 
 /// The file beside the batches that names the classes, one a line.
 pub(super) const NAMES: &str = "batches.meta.txt";
 pub(super) const SHAPE: ImageShape = ImageShape { channels: 3, height: 32, width: 32 };
-pub(super) const RECORD: usize = 3073;
+/// The bytes of one label and its picture.
+pub(super) const RECORD: usize = 1 + SHAPE.features();
+const CLASSES: usize = 10;
 
+/// Maps the batches as consecutive rows of one data set.
 pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
     warn_of_gaps(paths, request);
     let batches = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>>>()?;
     let total = batches.iter().map(|batch| batch.len() / RECORD).sum();
     let own = request.own_rows(total).map_err(|error| error.in_file(&paths[0]))?;
-    let names = request.labelled_task().map(|_| class_names(&paths[0], request)).transpose()?;
     let (mut parts, mut own_rows, mut before) = (Vec::new(), Vec::new(), 0);
     for batch in &batches {
         let rows = within(&own, before, batch.len() / RECORD);
@@ -30,14 +35,14 @@ pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
         own_rows.push(rows);
         before += batch.len() / RECORD;
     }
-    let mut labels = Vec::new();
-    if let Some(names) = &names {
+    let mut targets = Targets::Unlabelled;
+    if request.labelled_task().is_some() {
+        let names = class_names(&paths[0], request)?;
         let each = (paths, &batches, own_rows).into_par_iter();
-        labels =
-            in_order(each.map(|(path, batch, rows)| read_labels(path, batch, rows, names.len())))?.concat();
+        let codes = in_order(each.map(|(path, batch, rows)| read_labels(path, batch, rows, names.len())))?;
+        targets =
+            labels::from_codes(&names, codes.concat(), request).map_err(|error| error.in_file(&paths[0]))?;
     }
-    let targets =
-        request.targets(&names.unwrap_or_default(), labels).map_err(|error| error.in_file(&paths[0]))?;
     Ok(picture_rows(Matrix::stack(&parts)?, SHAPE, targets))
 }
 
@@ -94,16 +99,16 @@ fn class_names(batch: &Path, request: &Request) -> Result<Vec<String>> {
     let text = match std::fs::read_to_string(&path) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
             request.note(&format!("there is no {}, so the classes are called 0 to 9", path.display()));
-            return Ok((0..10).map(|class| class.to_string()).collect());
+            return Ok((0..CLASSES).map(|class| class.to_string()).collect());
         }
         text => text.map_err(Error::io(&path))?,
     };
     let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
     let names: Vec<String> = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();
-    if names.len() > 10 {
+    if names.len() > CLASSES {
         refuse!(
             Data,
-            "{}: there are {} names for 10 classes; keep one a line and nothing else",
+            "{}: there are {} names for {CLASSES} classes; keep one a line and nothing else",
             path.display(),
             names.len()
         );

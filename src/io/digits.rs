@@ -5,29 +5,17 @@
 //! `features` and `target` as `labels`, both as bytes.
 
 use super::arrays::Archive;
-use super::request::{Request, picture_rows};
-use super::{ReadOptions, Splits};
+use super::labels;
+use super::pixels::picture_rows;
+use super::request::Request;
 use crate::matrix::Buffer;
 use crate::{Dataset, ImageShape, Matrix, Result};
 
 const SHAPE: ImageShape = ImageShape { channels: 1, height: 8, width: 8 };
-
-/// The 1,797 handwritten 8×8 digits of Alpaydin and Kaynak (CC BY 4.0), with every fifth picture of
-/// each digit set aside for testing. Ink counts from 0 to 16 become pixels from 0 to 255.
-///
-/// ```
-/// let digits = candle_linear::io::digits();
-/// assert_eq!((digits.train.rows(), digits.train.features().columns()), (1442, 64));
-/// ```
-pub fn digits() -> Splits {
-    let options = ReadOptions::default();
-    let split = |name: &str| {
-        Request::new(super::Purpose::Train, &options, &|_| {})
-            .and_then(|request| read(name, &request))
-            .expect("the built-in digits are sound")
-    };
-    Splits { train: split("train"), test: Some(split("test")) }
-}
+/// The ink count of a full pixel.
+const FULL_INK: u16 = 16;
+/// One in so many pictures of each digit is a test row.
+const TEST_EVERY: usize = 5;
 
 /// Reads the split called `train` or `test`.
 pub(super) fn read(split: &str, request: &Request) -> Result<Dataset> {
@@ -37,11 +25,13 @@ pub(super) fn read(split: &str, request: &Request) -> Result<Dataset> {
     let mut rows: Vec<_> = digits.bytes().iter().zip(counts.bytes().chunks(SHAPE.features())).collect();
     rows.retain(|&(&digit, _)| {
         seen[usize::from(digit)] += 1;
-        (seen[usize::from(digit)] % 5 == 0) == testing
+        (seen[usize::from(digit)] % TEST_EVERY == 0) == testing
     });
     let rows = &rows[request.own_rows(rows.len())?];
-    let pixels = rows.iter().flat_map(|row| row.1).map(|&count| ((u16::from(count) * 255 + 8) / 16) as u8);
+    let pixel = |&count: &u8| ((u16::from(count) * 255 + FULL_INK / 2) / FULL_INK) as u8;
+    let pixels = rows.iter().flat_map(|&(_, counts)| counts).map(pixel);
     let names: Vec<String> = (0..10).map(|digit| digit.to_string()).collect();
-    let targets = request.targets(&names, rows.iter().map(|row| u32::from(*row.0)).collect())?;
+    let targets =
+        labels::from_codes(&names, rows.iter().map(|&(&digit, _)| digit.into()).collect(), request)?;
     Ok(picture_rows(Matrix::from_vec(pixels.collect(), SHAPE.features())?, SHAPE, targets))
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::cifar;
-use super::lines::quote_some;
+use super::form::{FORMS, Form};
+use super::quote::quote_some;
 use super::request::Request;
-use super::source::{Entry, FORMS, Form, Source};
+use super::source::{Entry, Source};
 use crate::error::refuse;
 use crate::{Error, Result};
 
@@ -34,6 +35,7 @@ impl Split {
     }
 }
 
+/// Finds the data files under `root` and their splits, and warns of those that it leaves out.
 pub(super) fn survey(root: &Path, request: &Request) -> Result<Source> {
     let mut files = list(root)?;
     if let Some(labels) = request.options.labels.as_ref().and_then(|path| path.canonicalize().ok()) {
@@ -49,17 +51,22 @@ pub(super) fn survey(root: &Path, request: &Request) -> Result<Source> {
             stray.push(file);
         }
     }
-    report(root, &stray, &format!("not among the {}", form.name()), request);
+    warn_of_left_out(root, &stray, &format!("not among the {}", form.name()), request);
+    Ok(sort_into_splits(root, wanted, form, request))
+}
 
+/// Files of no split are for training, and validation files for testing, unless others say that they are.
+fn sort_into_splits(root: &Path, files: Vec<PathBuf>, form: Form, request: &Request) -> Source {
     let splits = match form {
-        Form::Pictures => picture_splits(&wanted),
-        _ => wanted.iter().map(|file| Split::of_shard(file)).collect(),
+        Form::Pictures => picture_splits(&files),
+        _ => files.iter().map(|file| Split::of_shard(file)).collect(),
     };
     let has = |split| splits.contains(&Some(split));
     let unmarked_train = !has(Split::Train);
     let test = if has(Split::Test) { Split::Test } else { Split::Validation };
-    let (mut source, mut unused) = (Source { form, train: Vec::new(), test: Vec::new() }, Vec::new());
-    for (file, &split) in wanted.into_iter().zip(&splits) {
+    let mut source = Source { form, train: Vec::new(), test: Vec::new() };
+    let mut unused = Vec::new();
+    for (file, &split) in files.into_iter().zip(&splits) {
         let class = top_folder(&file, usize::from(split.is_some())).filter(|_| form == Form::Pictures);
         let entry = Entry { path: root.join(&file), class };
         match split {
@@ -69,8 +76,8 @@ pub(super) fn survey(root: &Path, request: &Request) -> Result<Source> {
             _ => unused.push(file),
         }
     }
-    report(root, &unused, "in neither the training nor the test split", request);
-    Ok(source)
+    warn_of_left_out(root, &unused, "in neither the training nor the test split", request);
+    source
 }
 
 /// Warns if files named one by one, perhaps by a wildcard, mix test rows into the training rows.
@@ -79,7 +86,7 @@ pub(super) fn warn_of_test_files<'a>(files: impl Iterator<Item = &'a Path>, requ
     let is_test = |file: &&Path| Split::of_shard(file) == Some(Split::Test);
     let (test, other): (Vec<_>, Vec<_>) = files.partition(is_test);
     if !test.is_empty() && !other.is_empty() {
-        let test = quote_some(&test.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>());
+        let test = quote_some(test.iter().map(|file| file.to_string_lossy()));
         request
             .warn(&format!("training on {test} too; pass the folder, or use --test, to hold test rows out"));
     }
@@ -138,11 +145,12 @@ fn top_folder(file: &Path, depth: usize) -> Option<String> {
 
 /// The split of each picture. A lone `train` beside `car` and `bus` is a class, not a split.
 fn picture_splits(files: &[PathBuf]) -> Vec<Option<Split>> {
-    let tops: Vec<_> = files.iter().map(|file| top_folder(file, 0).map(|top| Split::called(&top))).collect();
-    let has = |split| tops.contains(&Some(split));
-    let paired = has(Some(Split::Train)) && (has(Some(Split::Test)) || has(Some(Split::Validation)));
-    let split = paired || !has(None);
-    tops.iter().map(|top| top.flatten().filter(|_| split)).collect()
+    let tops: Vec<Option<String>> = files.iter().map(|file| top_folder(file, 0)).collect();
+    let splits: Vec<Option<Split>> = tops.iter().map(|top| Split::called(top.as_ref()?)).collect();
+    let has = |split| splits.contains(&Some(split));
+    let is_paired = has(Split::Train) && (has(Split::Test) || has(Split::Validation));
+    let has_other_folders = tops.iter().zip(&splits).any(|(top, split)| top.is_some() && split.is_none());
+    if has_other_folders && !is_paired { vec![None; files.len()] } else { splits }
 }
 
 /// Whether a file describes the data or the folder, and so is no surprise.
@@ -153,9 +161,9 @@ fn is_paperwork(file: &Path) -> bool {
         .any(|start| name.starts_with(start))
 }
 
-fn report(root: &Path, files: &[PathBuf], reason: &str, request: &Request) {
+fn warn_of_left_out(root: &Path, files: &[PathBuf], reason: &str, request: &Request) {
     if !files.is_empty() {
-        let names = quote_some(&files.iter().map(|file| file.to_string_lossy()).collect::<Vec<_>>());
+        let names = quote_some(files.iter().map(|file| file.to_string_lossy()));
         request.warn(&format!("{}: left out {} file(s) {reason}: {names}", root.display(), files.len()));
     }
 }

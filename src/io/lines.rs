@@ -12,6 +12,8 @@ use crate::{Error, Result};
 pub(super) const LONGEST_ROW: u64 = 256 << 20;
 /// Bytes in a piece: enough to pay for a task, and few enough for every thread to hold one.
 const PIECE_BYTES: Range<u64> = 128 << 10..4 << 20;
+/// Pieces for each thread, so that one slow piece does not leave the other threads idle.
+const PIECES_PER_THREAD: u64 = 4;
 
 /// The given bytes of a file.
 pub(super) fn open(path: &Path, bytes: Range<u64>) -> io::Result<Take<File>> {
@@ -23,7 +25,8 @@ pub(super) fn open(path: &Path, bytes: Range<u64>) -> io::Result<Take<File>> {
 /// Covers the file from byte `start` on with pieces that each end after a line break, or with the file.
 pub(super) fn pieces(path: &Path, mut start: u64) -> Result<Vec<Range<u64>>> {
     let length = path.metadata().map_err(Error::io(path))?.len();
-    let step = (length / (4 * rayon::current_num_threads() as u64)).clamp(PIECE_BYTES.start, PIECE_BYTES.end);
+    let wanted = PIECES_PER_THREAD * rayon::current_num_threads() as u64;
+    let step = (length / wanted).clamp(PIECE_BYTES.start, PIECE_BYTES.end);
     let mut pieces = Vec::new();
     while start < length {
         let from = length.min(start + step);
@@ -37,6 +40,7 @@ pub(super) fn pieces(path: &Path, mut start: u64) -> Result<Vec<Range<u64>>> {
     Ok(pieces)
 }
 
+/// The bytes from `from` up to and including the next line break.
 fn rest_of_line(path: &Path, from: u64) -> io::Result<u64> {
     let (mut reader, mut passed) = (BufReader::new(open(path, from..from + LONGEST_ROW)?), 0);
     loop {
@@ -64,21 +68,4 @@ pub(super) fn place(path: &Path, offset: u64) -> String {
         previous = byte;
     }
     format!("{}: line {line}", path.display())
-}
-
-/// The start of a user's text, quoted for a message.
-pub(super) fn quote(text: impl AsRef<[u8]>) -> String {
-    let text = String::from_utf8_lossy(text.as_ref());
-    let start: String = text.chars().take(60).collect();
-    format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })
-}
-
-/// The first few of many names, quoted for a message.
-pub(super) fn quote_some<T: AsRef<str>>(names: &[T]) -> String {
-    const SHOWN: usize = 20;
-    let shown: Vec<String> = names.iter().take(SHOWN).map(|name| quote(name.as_ref())).collect();
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
 }

@@ -12,31 +12,46 @@
 //! # Ok::<(), candle_linear::Error>(())
 //! ```
 
-mod arrays;
-mod cifar;
-mod digits;
+// Which files to read, and how.
 mod folder;
-#[cfg(feature = "hub")]
-mod hub;
-mod libsvm;
-mod lines;
+mod form;
+mod locate;
 mod options;
-mod pictures;
 mod request;
 mod share;
 mod source;
+
+// A reader for each form.
+mod arrays;
+mod cifar;
+mod digits;
+#[cfg(feature = "hub")]
+mod hub;
+mod libsvm;
+mod pictures;
 mod table;
+
+// What the readers have in common.
+mod guard;
+mod labels;
+mod lines;
+mod mismatch;
+mod parallel;
+mod parquet_file;
+mod pixels;
+mod quote;
+mod spelling;
 mod words;
 
 use std::path::Path;
 
-pub use digits::digits;
+use form::Form;
 pub use options::{Purpose, ReadOptions};
 use request::Request;
 pub use share::Share;
-use source::{Entry, Form, Source};
+use source::Entry;
 
-use crate::{Dataset, Event, Observer, Result, Schema};
+use crate::{Dataset, Observer, Result, Schema};
 
 /// The rows to train on, and those that the source sets aside for testing.
 #[derive(Clone, Debug)]
@@ -57,12 +72,12 @@ pub fn read_training(
     observer: Observer,
 ) -> Result<Splits> {
     let request = Request::new(Purpose::Train, options, observer)?;
-    let source = Source::find(sources, &request)?;
+    let source = locate::find(sources, &request)?;
     let train = read_split(source.form, source.training()?, &request)?;
     let mut test = None;
     if !source.test.is_empty() && request.share.rank == 0 {
         if let Some(reason) = source.why_untestable(&request) {
-            observer(Event::Warning(&format!("the test split is not used, because {reason}")));
+            request.warn(&format!("the test split is not used, because {reason}"));
         } else {
             let inputs = train.inputs();
             let request = Request::new(Purpose::Evaluate(&inputs), options, observer)?;
@@ -80,33 +95,45 @@ pub fn read(
     observer: Observer,
 ) -> Result<Dataset> {
     let request = Request::new(purpose, options, observer)?;
-    let source = Source::find(sources, &request)?;
-    let testing = request.inputs().is_some() && !source.test.is_empty();
+    let source = locate::find(sources, &request)?;
+    let testing = !request.is_training() && !source.test.is_empty();
     read_split(source.form, if testing { &source.test } else { source.training()? }, &request)
 }
 
+/// The 1,797 handwritten 8×8 digits of Alpaydin and Kaynak (CC BY 4.0), with every fifth picture of
+/// each digit set aside for testing. Ink counts from 0 to 16 become pixels from 0 to 255.
+///
+/// ```
+/// let digits = candle_linear::io::digits();
+/// assert_eq!((digits.train.rows(), digits.train.features().columns()), (1442, 64));
+/// ```
+pub fn digits() -> Splits {
+    read_training(&["digits"], &ReadOptions::default(), &|_| {}).expect("the built-in digits are sound")
+}
+
+/// Hands one split to the reader for its form.
 fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Dataset> {
-    let Request { purpose, options, observer, .. } = *request;
+    let options = request.options;
     form.check_options(options)?;
     let paths: Vec<_> = entries.iter().map(|entry| entry.path.clone()).collect();
     let mut data = match form {
         Form::Digits => digits::read(&paths[0].to_string_lossy(), request)?,
         #[cfg(feature = "hub")]
         Form::Hub => hub::read(&paths[0].to_string_lossy(), request)?,
-        Form::Pictures => pictures::read(entries, request)?,
+        Form::Pictures => pictures::files::read(entries, request)?,
         Form::Parquet if pictures::parquet::holds_pictures(&paths[0], request) => {
             pictures::parquet::read(&paths, request)?
         }
         Form::Batches => cifar::read(&paths, request)?,
         Form::Arrays => arrays::read(&paths, request)?,
-        Form::Text | Form::Parquet => request.share.keep(table::read(&paths, purpose, options, observer)?)?,
-        Form::Libsvm => request.share.keep(libsvm::read(&paths, purpose, options, observer)?)?,
+        Form::Text | Form::Parquet => request.share.keep(table::read(&paths, request)?)?,
+        Form::Libsvm => request.share.keep(libsvm::read(&paths, request)?)?,
     };
     if let Some(pairs) = options.pairs.as_ref().filter(|_| request.task().is_some()) {
         let ids = data.row_names().filter(|_| matches!(data.schema, Schema::Table(_)));
         data.targets = table::read_pairs(pairs, data.rows(), ids)?;
     }
     let name = if form.is_public() { Path::new(form.name()) } else { &paths[0] };
-    request.check_fit(&data).map_err(|error| error.in_file(name))?;
+    mismatch::check(&data, request).map_err(|error| error.in_file(name))?;
     Ok(data)
 }

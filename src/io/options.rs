@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Share;
+use super::share::Share;
 use crate::{Inputs, Task};
 
 /// Which parts of the files hold the targets, and which to leave out.

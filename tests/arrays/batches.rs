@@ -78,7 +78,7 @@ fn classes_serve_every_task_that_they_can() {
         assert_eq!(train(folder.path(), &task(kind)).targets().task(), kind);
     }
     assert_refused(folder.path(), &task(Task::Regress), &["\"ship\"", "not a number"]);
-    let values = train("digits", &task(Task::Regress)).targets().select(&[0, 1, 2]);
+    let values = train("digits", &task(Task::Regress)).select(&[0, 1, 2]).targets().clone();
     assert_eq!(values, Targets::values([0, 1, 2]));
 }
 

@@ -9,15 +9,18 @@ use safetensors::tensor::Metadata;
 use safetensors::{Dtype, SafeTensors};
 use zip::{CompressionMethod, ZipArchive};
 
-use super::array::{Array, Kind, Layout};
+use super::array::Array;
+use super::layout::{Kind, Layout};
 use crate::error::refuse;
-use crate::io::lines::quote_some;
-use crate::io::request::{guarded, zeros};
+use crate::io::guard::{guarded, zeros};
+use crate::io::quote::quote_some;
 use crate::matrix::Buffer;
 use crate::{Error, Result};
 
 /// The longest npy header, as in NumPy.
 const LONGEST_HEADER: usize = 10_000;
+/// The fewest bytes before an npy header.
+const SHORTEST_PREAMBLE: usize = 10;
 /// Deflate cannot shrink bytes by more than this.
 const BEST_COMPRESSION: u64 = 1032;
 
@@ -50,7 +53,7 @@ impl Archive {
     fn safetensors(buffer: Buffer) -> Result<Self> {
         let (header, metadata) = SafeTensors::read_metadata(&buffer).map_err(damaged("safetensors"))?;
         let names = metadata.offset_keys();
-        Ok(Self { buffer, names, index: Index::Safetensors { start: 8 + header, metadata } })
+        Ok(Self { buffer, names, index: Index::Safetensors { start: size_of::<u64>() + header, metadata } })
     }
 
     pub(in crate::io) fn npz(buffer: Buffer) -> Result<Self> {
@@ -74,14 +77,11 @@ impl Archive {
     /// The names of the arrays that have none of these roles.
     pub(super) fn others(&self, roles: &[&str]) -> Vec<&String> {
         let used: Vec<usize> = roles.iter().filter_map(|role| self.find(role)).collect();
-        self.names
-            .iter()
-            .enumerate()
-            .filter(|(place, _)| !used.contains(place))
-            .map(|(_, name)| name)
-            .collect()
+        let names = self.names.iter().enumerate();
+        names.filter_map(|(place, name)| (!used.contains(&place)).then_some(name)).collect()
     }
 
+    /// The array with this role, if there is one.
     pub(super) fn get(&self, role: &str) -> Result<Option<Array>> {
         let Some(place) = self.find(role) else { return Ok(None) };
         let array = match &self.index {
@@ -139,8 +139,10 @@ impl Archive {
     }
 }
 
+/// The array that is written in npy's format in `bytes` of `buffer`.
 fn npy(buffer: Buffer, bytes: Range<usize>) -> Result<Array> {
     let mut rest = &buffer[bytes.clone()];
+    // Six bytes of magic and two of version, then the header's length: two bytes in version 1, else four.
     let length = match *rest {
         [0x93, _, _, _, _, _, 1, _, a, b, ..] => u16::from_le_bytes([a, b]).into(),
         [0x93, _, _, _, _, _, _, _, a, b, c, d, ..] => u32::from_le_bytes([a, b, c, d]) as usize,
@@ -150,7 +152,7 @@ fn npy(buffer: Buffer, bytes: Range<usize>) -> Result<Array> {
         return Err(damaged("npy")(format!("its header claims {length} bytes")));
     }
     // The header's parser takes exponential time in the depth of brackets, and a plain array has two pairs.
-    let header = rest.get(10..).unwrap_or_default().iter().take(length);
+    let header = rest.get(SHORTEST_PREAMBLE..).unwrap_or_default().iter().take(length);
     if header.filter(|byte| b"([{".contains(byte)).count() > 3 {
         refuse!(Data, "{NAMED_FIELDS}");
     }

@@ -1,45 +1,28 @@
-//! One stored array: its numbers or texts, in any type, byte order and memory order.
+//! One stored array: its rows in either memory order, mapped in place or converted.
 
 use half::{bf16, f16};
 use rayon::prelude::*;
 
+use super::layout::{Kind, Layout};
 use crate::error::refuse;
-use crate::io::request::zeros;
+use crate::io::guard::zeros;
 use crate::matrix::Buffer;
 use crate::{Element, Matrix, Result, Storage};
 
 /// The most features in a row.
 const WIDEST: usize = 1 << 27;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Bool,
-    Unsigned,
-    Signed,
-    Float,
-    Bfloat,
-    Float8E4m3,
-    Float8E5m2,
-    Utf8,
-    Utf32,
-}
-
-/// How the items of an array are written.
-#[derive(Clone, Copy)]
-pub(super) struct Layout {
-    pub kind: Kind,
-    /// The bytes of one item: 1, 2, 4 or 8 for a number.
-    pub size: usize,
-    pub big_endian: bool,
-    /// Whether the first index runs fastest.
-    pub fortran: bool,
-}
+/// Rows converted at a time.
+const BLOCK: usize = 128;
+/// Columns converted at a time in Fortran order, where each lies in cache lines of its own.
+const FORTRAN_TILE: usize = 16;
+/// Above this, `f32` no longer holds every whole number.
+const LARGEST_EXACT: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
 
 /// An array seen as a matrix: its first axis gives the rows, and the others the columns in C order.
 pub(in crate::io) struct Array {
     buffer: Buffer,
     start: usize,
-    layout: Layout,
+    pub(super) layout: Layout,
     pub(super) shape: Vec<usize>,
     pub(super) rows: usize,
     pub(super) columns: usize,
@@ -81,109 +64,36 @@ impl Array {
         &self.buffer[self.start..][..self.rows * self.columns * self.layout.size]
     }
 
-    pub(super) fn is_text(&self) -> bool {
-        matches!(self.layout.kind, Kind::Utf8 | Kind::Utf32)
-    }
-
     /// The bytes of each item of an array with one column.
     pub(super) fn items(&self) -> impl Iterator<Item = &[u8]> {
         self.bytes().chunks_exact(self.layout.size)
     }
 
-    #[inline]
-    fn bits(&self, item: &[u8]) -> u64 {
-        let bits = match *item {
-            [a] => a.into(),
-            [a, b] => u16::from_le_bytes([a, b]).into(),
-            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-            _ => item.try_into().map_or(0, u64::from_le_bytes),
-        };
-        if self.layout.big_endian { bits.swap_bytes() >> (64 - 8 * item.len()) } else { bits }
-    }
-
-    #[inline]
-    fn signed(&self, item: &[u8]) -> i64 {
-        let spare = 64 - 8 * item.len();
-        (self.bits(item) << spare) as i64 >> spare
-    }
-
-    /// The value of an item, or NaN for a text.
-    #[inline]
-    pub(super) fn number(&self, item: &[u8]) -> f64 {
-        match (self.layout.kind, item.len()) {
-            (Kind::Bool | Kind::Unsigned, _) => self.bits(item) as f64,
-            (Kind::Signed, _) => self.signed(item) as f64,
-            (Kind::Float, 2) => f16::from_bits(self.bits(item) as u16).to_f64(),
-            (Kind::Float, 4) => f32::from_bits(self.bits(item) as u32).into(),
-            (Kind::Float, _) => f64::from_bits(self.bits(item)),
-            (Kind::Bfloat, _) => bf16::from_bits(self.bits(item) as u16).to_f64(),
-            (Kind::Float8E5m2, _) => f16::from_bits(u16::from(item[0]) << 8).to_f64(),
-            (Kind::Float8E4m3, _) if item[0] & 0x7f != 0x7f => {
-                // The same fields as a half, whose exponent bias is larger by 8.
-                let (sign, rest) = (u16::from(item[0] & 0x80), u16::from(item[0] & 0x7f));
-                256.0 * f16::from_bits(sign << 8 | rest << 7).to_f64()
-            }
-            (Kind::Float8E4m3 | Kind::Utf8 | Kind::Utf32, _) => f64::NAN,
-        }
-    }
-
-    /// An item as the name of a class or group, unless it is blank, unreadable or not finite.
-    pub(super) fn name(&self, item: &[u8]) -> Option<String> {
-        let text = match self.layout.kind {
-            Kind::Bool => (item[0] != 0).to_string(),
-            Kind::Unsigned => self.bits(item).to_string(),
-            Kind::Signed => self.signed(item).to_string(),
-            Kind::Utf8 => str::from_utf8(item).ok()?.to_owned(),
-            Kind::Utf32 => {
-                item.chunks(4).map(|unit| char::from_u32(self.bits(unit) as u32)).collect::<Option<_>>()?
-            }
-            // Adding zero turns -0 into 0.
-            _ => match self.number(item) + 0.0 {
-                number if !number.is_finite() => return None,
-                number if item.len() == 8 || number.fract() == 0.0 => number.to_string(),
-                number => (number as f32).to_string(),
-            },
-        };
-        Some(text.trim_end_matches('\0').trim().to_owned()).filter(|text| !text.is_empty())
-    }
-
-    /// The storage that holds these items bit for bit.
-    fn native(&self) -> Option<Storage> {
-        match (self.layout.kind, self.layout.size) {
-            (Kind::Bool | Kind::Unsigned, 1) => Some(Storage::U8),
-            (Kind::Float, 2) => Some(Storage::F16),
-            (Kind::Bfloat, _) => Some(Storage::Bf16),
-            (Kind::Float, 4) => Some(Storage::F32),
-            (Kind::Float, 8) => Some(Storage::F64),
-            _ => None,
-        }
-    }
-
     /// The narrowest storage that loses nothing of the given rows.
     pub(super) fn storage(&self, rows: &[usize]) -> Storage {
-        if let Some(storage) = self.native() {
+        if let Some(storage) = self.layout.native() {
             return storage;
         }
         if matches!(self.layout.kind, Kind::Float8E4m3 | Kind::Float8E5m2) {
             return Storage::F16;
         }
         let places = self.places();
-        let width = |rows: &[usize]| {
-            let mut width = 0;
-            self.visit(rows, &places, |_, _, value| {
-                width = width
-                    .max(u8::from(!(0.0..=255.0).contains(&value)) + u8::from(value.abs() > 16_777_216.0));
-            });
-            width
+        // What is left is whole numbers. Each needs the storage at this place, or a later one.
+        const WIDENING: [Storage; 3] = [Storage::U8, Storage::F32, Storage::F64];
+        let need =
+            |value: f64| u8::from(!(0.0..=255.0).contains(&value)) + u8::from(value.abs() > LARGEST_EXACT);
+        let most_needed = |rows: &[usize]| {
+            let mut most = 0;
+            self.visit(rows, &places, |_, _, value| most = most.max(need(value)));
+            most
         };
-        [Storage::U8, Storage::F32, Storage::F64]
-            [usize::from(rows.par_chunks(BLOCK).map(width).max().unwrap_or(0))]
+        WIDENING[usize::from(rows.par_chunks(BLOCK).map(most_needed).max().unwrap_or(0))]
     }
 
     /// The given rows, which must rise: in place if the layout allows, and otherwise copied.
     pub(super) fn matrix(&self, rows: &[usize], storage: Storage) -> Result<Matrix> {
         let swapped = self.layout.size > 1 && self.layout.big_endian != cfg!(target_endian = "big");
-        if self.native() == Some(storage) && !self.layout.fortran && !swapped {
+        if self.layout.native() == Some(storage) && !self.layout.fortran && !swapped {
             let (first, last, stride) = (rows[0], rows[rows.len() - 1], self.columns * self.layout.size);
             let view = |first: usize, count: usize| {
                 let start = self.start + first * stride;
@@ -206,7 +116,7 @@ impl Array {
 
     /// Every number, row after row.
     pub(super) fn numbers(&self) -> Result<Vec<f64>> {
-        if self.is_text() {
+        if self.layout.is_text() {
             refuse!(Data, "it holds texts where numbers are needed");
         }
         self.copy(&(0..self.rows).collect::<Vec<_>>(), |value| value)
@@ -239,16 +149,14 @@ impl Array {
     #[inline]
     fn visit(&self, rows: &[usize], places: &[usize], mut visit: impl FnMut(usize, usize, f64)) {
         let (bytes, size) = (self.bytes(), self.layout.size);
-        let (stride, run) = if self.layout.fortran { (1, 16) } else { (self.columns, self.columns) };
+        let (stride, run) =
+            if self.layout.fortran { (1, FORTRAN_TILE) } else { (self.columns, self.columns) };
         for (tile, places) in places.chunks(run).enumerate() {
             for (at, row) in rows.iter().enumerate() {
                 for (column, place) in (tile * run..).zip(places) {
-                    visit(at, column, self.number(&bytes[(row * stride + place) * size..][..size]));
+                    visit(at, column, self.layout.number(&bytes[(row * stride + place) * size..][..size]));
                 }
             }
         }
     }
 }
-
-/// Rows converted at a time.
-const BLOCK: usize = 128;

@@ -2,32 +2,25 @@
 
 mod archive;
 mod array;
-mod labels;
+mod layout;
+mod shard;
+mod targets;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub(super) use archive::Archive;
-use archive::about;
-use array::Array;
 use rayon::prelude::*;
+use shard::{Shard, check_alike};
 
-use super::Share;
-use super::lines::quote_some;
-use super::request::{Request, in_order};
+use super::parallel::in_order;
+use super::quote::quote_some;
+use super::request::Request;
+use super::share::Share;
+use crate::data::sort_names;
 use crate::error::refuse;
 use crate::{Dataset, Matrix, Result, Schema, Storage, Targets, Task};
 
-/// One file's arrays. Its features are not yet touched.
-struct Shard<'a> {
-    path: &'a Path,
-    features: Array,
-    targets: Targets,
-    weights: Option<Vec<f32>>,
-    /// Ranking groups, held as classes so that shards are joined by name.
-    groups: Option<Targets>,
-    unused: Vec<String>,
-}
-
+/// Reads the files as consecutive rows of one data set.
 pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
     // Groups and a separate file of labels run across files, so then every process opens them all.
     let across = request.task() == Some(Task::Rank) || request.options.labels.is_some();
@@ -57,110 +50,44 @@ pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
     })
 }
 
-impl<'a> Shard<'a> {
-    fn open(path: &'a Path, request: &Request) -> Result<Self> {
-        let archive = Archive::open(path, "features")?;
-        let features = archive.require("features")?;
-        if features.is_text() {
-            refuse!(Data, "`features` holds texts; save numbers, or a table as .csv or .parquet");
-        }
-        let mut roles = vec!["features"];
-        let mut shard = Self {
-            path,
-            features,
-            targets: Targets::Unlabelled,
-            weights: None,
-            groups: None,
-            unused: Vec::new(),
-        };
-        if let Some(task) = request.labelled_task().filter(|_| request.options.labels.is_none()) {
-            shard.targets = read_labels(&archive, shard.features.rows, task, request)?;
-            roles.push("labels");
-        }
-        if request.task().is_none() {
-            return Ok(shard);
-        }
-        if let Some(weights) = shard.column(&archive, "weights")? {
-            let weights: Vec<f32> =
-                weights.numbers().map_err(about("weights"))?.iter().map(|&weight| weight as f32).collect();
-            crate::data::check_weights(&weights)?;
-            shard.weights = Some(weights);
-            roles.push("weights");
-        }
-        if request.labelled_task() == Some(Task::Rank)
-            && let Some(groups) = shard.column(&archive, "groups")?
-        {
-            let (names, labels) = labels::named(&groups).map_err(about("groups"))?;
-            shard.groups = Some(Targets::Classes { names, labels });
-            roles.push("groups");
-        }
-        shard.unused = archive.others(&roles).into_iter().cloned().collect();
-        Ok(shard)
-    }
-
-    /// An optional array with one value for each row.
-    fn column(&self, archive: &Archive, role: &str) -> Result<Option<Array>> {
-        let rows = self.features.rows;
-        match archive.get(role)? {
-            Some(array) if (array.rows, array.columns) != (rows, 1) => {
-                refuse!(
-                    Data,
-                    "`{role}` has the shape {:?}; save one value for each of {rows} rows",
-                    array.shape
-                )
-            }
-            array => Ok(array),
-        }
-    }
-}
-
-fn read_labels(archive: &Archive, rows: usize, task: Task, request: &Request) -> Result<Targets> {
-    let labels = archive.require("labels")?;
-    if labels.rows != rows {
-        refuse!(Data, "there are {rows} rows of features but {} labels; save one for each row", labels.rows);
-    }
-    labels::targets(&labels, task, request).map_err(about("labels"))
-}
-
-fn check_alike(shards: &[Shard]) -> Result<()> {
-    let contents = |shard: &Shard| {
-        let mut contents = format!("{} features", shard.features.columns);
-        if let Targets::Values { names, .. } = &shard.targets {
-            contents += &format!(", {} target(s)", names.len());
-        }
-        contents += if shard.weights.is_some() { ", weights" } else { "" };
-        contents + if shard.groups.is_some() { ", groups" } else { "" }
-    };
-    let first = contents(&shards[0]);
-    if let Some(odd) = shards.iter().find(|shard| contents(shard) != first) {
-        let (path, other) = (odd.path.display(), shards[0].path.display());
-        refuse!(
-            Data,
-            "{path}: its rows have {}, but those of {other} have {first}; save shards alike",
-            contents(odd)
-        );
-    }
-    Ok(())
-}
-
 /// The targets of all `count` rows, as if the shards were one file.
 fn join_targets(shards: &mut [Shard], count: usize, request: &Request) -> Result<Targets> {
     let mut targets = match (&request.options.labels, request.labelled_task()) {
         (Some(path), Some(task)) => Archive::open(path, "labels")
-            .and_then(|archive| read_labels(&archive, count, task, request))
+            .and_then(|archive| targets::read(&archive, count, task, request))
             .map_err(|error| error.in_file(path))?,
         (Some(_), None) => refuse!(Options, "--labels has no use where rows need no labels; leave it out"),
-        (None, _) => {
-            Targets::stack(shards.iter_mut().map(|shard| std::mem::take(&mut shard.targets)).collect())?
-        }
+        (None, _) => stack(shards.iter_mut().map(|shard| std::mem::take(&mut shard.targets)).collect())?,
     };
     if let Targets::Relevance { groups, .. } = &mut targets {
-        *groups = match Targets::stack(shards.iter_mut().filter_map(|shard| shard.groups.take()).collect())? {
+        *groups = match stack(shards.iter_mut().filter_map(|shard| shard.groups.take()).collect())? {
             Targets::Classes { labels, .. } => labels,
             _ => vec![0; count],
         };
     }
     Ok(targets)
+}
+
+/// Joins the targets of consecutive runs of rows. Classes are matched by name and sorted.
+fn stack(parts: Vec<Targets>) -> Result<Targets> {
+    use Targets::{Classes, LabelSets, Preferences, Relevance, Unlabelled, Values};
+    let mut names: Vec<String> = parts.iter().flat_map(Targets::names).cloned().collect();
+    sort_names(&mut names);
+    let mut parts = parts.into_iter().map(|part| part.renumbered(&names));
+    let mut all = parts.next().unwrap_or_default();
+    for part in parts {
+        match (&mut all, part) {
+            (Unlabelled, Unlabelled) => {}
+            (Classes { labels, .. }, Classes { labels: more, .. }) => labels.extend(more),
+            (LabelSets { sets, .. }, LabelSets { sets: more, .. }) => sets.extend(more),
+            (Preferences { rows, .. }, Preferences { rows: more, .. }) => rows.extend(more),
+            (Values { values, .. }, Values { values: more, .. }) => values.extend(more),
+            // The caller joins the groups.
+            (Relevance { relevance, .. }, Relevance { relevance: more, .. }) => relevance.extend(more),
+            _ => refuse!(Data, "the parts do not all have the same kind of labels"),
+        }
+    }
+    Ok(all)
 }
 
 /// The features of the given rows, which rise through the shards. No other row is touched.

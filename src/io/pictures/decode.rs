@@ -14,6 +14,13 @@ use crate::{Error, ImageShape, Result};
 const MOST_PIXELS: u64 = 1 << 28;
 /// The most pixels kept of a training picture.
 const KEPT_PIXELS: usize = 64 * 64;
+/// A large picture is first shrunk to this many times the stored size.
+const THUMBNAIL: u32 = 4;
+
+/// JPEG's markers.
+const START_OF_IMAGE: [u8; 2] = [0xff, 0xd8];
+const START_OF_SCAN: [u8; 2] = [0xff, 0xda];
+const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
 
 /// What can be done to a picture to bring it to the stored shape, in the order of [`decode`]'s flags.
 pub(super) const CHANGES: [&str; 5] =
@@ -39,16 +46,15 @@ pub(super) fn common_shape(mut sample: Vec<ImageShape>) -> ImageShape {
     if height * width <= KEPT_PIXELS {
         return ImageShape { channels, height, width };
     }
-    let height = (KEPT_PIXELS * height / width).isqrt().clamp(1, KEPT_PIXELS);
-    let width = (KEPT_PIXELS * width / sample[sample.len() / 2].height).isqrt().clamp(1, KEPT_PIXELS);
-    ImageShape { channels, height, width }
+    let side = |this: usize, other: usize| (KEPT_PIXELS * this / other).isqrt().clamp(1, KEPT_PIXELS);
+    ImageShape { channels, height: side(height, width), width: side(width, height) }
 }
 
 /// Fills `row` in channel, row, column order, and says which of [`CHANGES`] that took.
-pub(super) fn decode(bytes: &[u8], shape: ImageShape, row: &mut [u8]) -> Result<[bool; 5]> {
+pub(super) fn decode(bytes: &[u8], shape: ImageShape, row: &mut [u8]) -> Result<[bool; CHANGES.len()]> {
     let (decoder, orientation) = open(bytes)?;
     // The decoder would fill the rest of a JPEG without an end marker with grey.
-    if split_jpeg(bytes).is_some_and(|(_, scans)| memmem::rfind(scans, &[0xff, 0xd9]).is_none()) {
+    if split_jpeg(bytes).is_some_and(|(_, scans)| memmem::rfind(scans, &END_OF_IMAGE).is_none()) {
         return Err(unreadable("the JPEG data is cut off"));
     }
     let mut picture = DynamicImage::from_decoder(decoder).map_err(unreadable)?;
@@ -60,9 +66,9 @@ pub(super) fn decode(bytes: &[u8], shape: ImageShape, row: &mut [u8]) -> Result<
     }
     let (width, height) = (shape.width as u32, shape.height as u32);
     let resized = (picture.width(), picture.height()) != (width, height);
-    if picture.width() > 4 * width && picture.height() > 4 * height {
+    if picture.width() > THUMBNAIL * width && picture.height() > THUMBNAIL * height {
         // Averaging blocks first spares the filter most of a large photo.
-        picture = picture.thumbnail_exact(4 * width, 4 * height);
+        picture = picture.thumbnail_exact(THUMBNAIL * width, THUMBNAIL * height);
     }
     if resized {
         picture = picture.resize_exact(width, height, FilterType::Triangle);
@@ -89,7 +95,7 @@ fn open(bytes: &[u8]) -> Result<(impl ImageDecoder, Orientation)> {
     }
     // Asking parses the headers again, which for a small JPEG costs as much as its pixels.
     let no_exif = |(headers, scans): (&[u8], &[u8])| {
-        scans.starts_with(&[0xff, 0xda]) && memmem::find(headers, b"Exif").is_none()
+        scans.starts_with(&START_OF_SCAN) && memmem::find(headers, b"Exif").is_none()
     };
     if split_jpeg(bytes).is_some_and(no_exif) {
         return Ok((decoder, Orientation::NoTransforms));
@@ -100,7 +106,8 @@ fn open(bytes: &[u8]) -> Result<(impl ImageDecoder, Orientation)> {
 
 /// The headers of a JPEG file, with any embedded thumbnail, and the scans that follow them.
 fn split_jpeg(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let mut rest = bytes.strip_prefix(&[0xff, 0xd8])?;
+    let mut rest = bytes.strip_prefix(&START_OF_IMAGE)?;
+    // Each header is a marker and a length that counts itself.
     while let [0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] = *rest {
         rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
     }

@@ -78,6 +78,7 @@ impl Notation {
     /// The common case of [`Self::number`], without its allowances.
     #[inline]
     pub fn plain_number(self, text: &[u8]) -> Option<f64> {
+        // Up to three digits, as in pixels and counts, need no float parser.
         if let [b'0'..=b'9'] | [b'0'..=b'9', b'0'..=b'9'] | [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] = text {
             return Some(text.iter().fold(0, |whole, digit| 10 * whole + u32::from(digit - b'0')).into());
         }
@@ -113,10 +114,8 @@ impl Notation {
             && groups[1..].iter().all(|group| group.len() == 3);
         let digits = groups.concat();
         let sound = (groups.len() == 1 || grouped) && digits.bytes().all(|byte| byte.is_ascii_digit());
-        fast_float2::parse::<f64, _>(format!("{digits}.{fraction}"))
-            .ok()
-            .filter(|_| sound)
-            .map(|size| sign * size)
+        let size: f64 = fast_float2::parse(format!("{digits}.{fraction}")).ok()?;
+        sound.then_some(sign * size)
     }
 }
 
@@ -157,7 +156,13 @@ fn resembles_date(text: &str) -> bool {
     let short = count(&|part| digits(part) && part.len() <= 2);
     let years = count(&|part| digits(part) && part.len() == 4);
     let months = count(&|part| MONTHS.iter().any(|month| part.to_lowercase().starts_with(month)));
-    matches!((short, years, months), (2, 1, 0) | (1, 1, 1) | (2, 0, 1)) || (short == 3 && text.contains('/'))
+    match (short, years, months) {
+        // 31.01.2024, 31 Jan 2024 and 31-Jan-24.
+        (2, 1, 0) | (1, 1, 1) | (2, 0, 1) => true,
+        // 1/31/24, but not a version such as 1.2.3.
+        (3, ..) => text.contains('/'),
+        _ => false,
+    }
 }
 
 /// Numbers in square brackets, as JSON, Python and NumPy print them.

@@ -1,120 +1,88 @@
 //! Reading the rows of a Parquet file, with a thread for each row group.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, Float64Array, LargeListArray, LargeStringArray};
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType, TimeUnit};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
-};
 use rayon::prelude::*;
 
 use super::cell::{Cell, Kind, Notation};
-use super::part::{Field, Part};
+use super::field::Field;
+use super::part::Part;
 use crate::error::refuse;
-use crate::io::lines::quote;
-use crate::io::request::{self, in_order};
+use crate::io::guard::guarded;
+use crate::io::parallel::in_order;
+use crate::io::parquet_file::{ParquetFile, damaged};
+use crate::io::quote::quote;
 use crate::{Error, Result};
 
 /// Cells decoded at a time, and cells in a part.
 const BATCH_CELLS: usize = 1 << 17;
 const PART_CELLS: usize = 1 << 20;
+/// Even the widest rows are decoded this many at a time.
+const FEWEST_BATCH_ROWS: usize = 128;
 /// The most values in one file. Compression lets a small file claim any number.
 const MOST_VALUES: i128 = 1 << 33;
 
-pub(super) struct Parquet {
-    path: PathBuf,
-    metadata: ArrowReaderMetadata,
-}
+/// A table in a Parquet file. Its errors leave it to the caller to name the file.
+pub(super) struct Columnar(ParquetFile);
 
-fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::Data(format!(
-        "{}: cannot be read as Parquet ({cause}); write or copy the file again",
-        path.display()
-    ))
-}
-
-/// Runs the decoder, which panics on some damaged files.
-fn guarded<T>(path: &Path, decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    request::guarded(|| Ok::<_, Error>(decode())).map_err(|cause| unreadable(path, cause))?
-}
-
-impl Parquet {
+impl Columnar {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(Error::io(path))?;
-        let load = || ArrowReaderMetadata::load(&file, ArrowReaderOptions::new());
-        let metadata = guarded(path, || load().map_err(|cause| unreadable(path, cause)))?;
-        let chunks = metadata.metadata().row_groups().iter().flat_map(|group| group.columns());
-        let values: i128 = chunks.map(|chunk| i128::from(chunk.num_values())).sum();
+        let file = ParquetFile::open(path)?;
+        let values = file.values();
         if values > MOST_VALUES {
-            refuse!(
-                Data,
-                "{}: {values} values are over the limit of {MOST_VALUES}; use array files",
-                path.display()
-            );
+            refuse!(Data, "{values} values are over the limit of {MOST_VALUES}; use array files");
         }
-        Ok(Self { path: path.to_owned(), metadata })
+        Ok(Self(file))
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.metadata.schema().fields().iter().map(|field| field.name().trim().to_owned()).collect()
+        self.0.schema().fields().iter().map(|field| field.name().trim().to_owned()).collect()
     }
 
     /// Whether the writer marked the column as categories.
     pub fn is_categorical(&self, column: usize) -> bool {
-        matches!(self.metadata.schema().field(column).data_type(), DataType::Dictionary(..))
+        matches!(self.0.schema().field(column).data_type(), DataType::Dictionary(..))
     }
 
     /// The kind of a column, as far as its type and first row show.
     pub fn guess(&self, column: usize) -> Result<Kind> {
-        let field = self.metadata.schema().field(column);
+        let field = self.0.schema().field(column);
         match field.data_type() {
-            DataType::Timestamp(..) | DataType::Date32 | DataType::Date64 => Ok(Kind::Time),
+            stored if is_time(stored) => Ok(Kind::Time),
             stored if is_number(stored) => Ok(Kind::Number),
-            stored if item_type(stored).is_some_and(is_number) => guarded(&self.path, || {
-                let Some(batch) = self.reader(None, &[column], 1)?.next() else { return Ok(Kind::List(1)) };
-                let lists = batch.and_then(|batch| lists_of(batch.column(0), DataType::Float64));
-                Ok(Kind::List(lists.map_err(|cause| unreadable(&self.path, cause))?.value(0).len().max(1)))
-            }),
+            stored if item_type(stored).is_some_and(is_number) => {
+                Ok(Kind::List(self.first_length(column)?.max(1)))
+            }
             stored if stored.is_string() || stored.is_null() || self.is_categorical(column) => Ok(Kind::Text),
             stored => refuse!(
                 Data,
-                "{}: column {} holds {stored}, not numbers, dates, text or lists of numbers; leave it out \
-                 with --ignore",
-                self.path.display(),
+                "column {} holds {stored}, not numbers, dates, text or lists of numbers; leave it out with \
+                 --ignore",
                 quote(field.name())
             ),
         }
     }
 
-    fn reader(
-        &self,
-        group: Option<usize>,
-        columns: &[usize],
-        rows: usize,
-    ) -> Result<ParquetRecordBatchReader> {
-        let file = File::open(&self.path).map_err(Error::io(&self.path))?;
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone());
-        if let Some(group) = group {
-            builder = builder.with_row_groups(vec![group]);
-        }
-        let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
-        builder
-            .with_projection(mask)
-            .with_batch_size(rows)
-            .build()
-            .map_err(|cause| unreadable(&self.path, cause))
+    /// The length of the first list in a column.
+    fn first_length(&self, column: usize) -> Result<usize> {
+        let columns = [column];
+        let first = self.0.batches(&columns, |all| all.with_batch_size(1))?.next();
+        let Some(batch) = first.transpose()? else { return Ok(0) };
+        guarded(|| lists_of(batch.column(0), DataType::Float64).map(|lists| lists.value(0).len()))
+            .map_err(damaged)
     }
 
     /// Reads `fields`, which are in the given `columns`.
     pub fn scan(&self, fields: &[Field], columns: &[usize]) -> Result<Vec<Part>> {
-        let groups = 0..self.metadata.metadata().num_row_groups();
-        let read = |group| guarded(&self.path, || self.read_group(group, fields, columns));
+        // Arrow's casts and accessors can panic on damaged arrays, as its decoder can.
+        let read =
+            |group| guarded(|| Ok::<_, Error>(self.read_group(group, fields, columns))).map_err(damaged)?;
+        let groups = 0..self.0.group_sizes().len();
         Ok(in_order(groups.into_par_iter().map(read))?.into_iter().flatten().collect())
     }
 
@@ -123,26 +91,24 @@ impl Parquet {
         projected.sort_unstable();
         projected.dedup();
         let width = fields.iter().map(|field| field.kind.numbers().max(1)).fold(1, usize::saturating_add);
+        let batch_rows = (BATCH_CELLS / width).max(FEWEST_BATCH_ROWS);
+        let batches =
+            self.0.batches(&projected, |all| all.with_row_groups(vec![group]).with_batch_size(batch_rows))?;
         let (mut parts, mut part) = (Vec::<Part>::new(), Part::new(fields));
-        for batch in self.reader(Some(group), &projected, (BATCH_CELLS / width).max(128))? {
-            let batch = batch.map_err(|cause| unreadable(&self.path, cause))?;
+        for batch in batches {
+            let batch = batch?;
             let decode = |(field, column): (&Field, &usize)| {
                 let array = batch.column(projected.partition_point(|other| other < column));
-                Decoded::new(array, field.kind).map_err(|cause| {
-                    Error::Data(format!("column {} cannot be used: {cause}", quote(&field.name)))
-                        .in_file(&self.path)
-                })
+                Decoded::new(array, field.kind)
+                    .or_else(|cause| refuse!(Data, "column {} cannot be used: {cause}", quote(&field.name)))
             };
             let decoded = fields.iter().zip(columns).map(decode).collect::<Result<Vec<_>>>()?;
             for row in 0..batch.num_rows() {
-                if let Err(cause) =
-                    part.push(fields, decoded.iter().map(|cells| cells.at(row)), Notation::Point)
-                {
-                    let earlier = self.metadata.metadata().row_groups()[..group].iter();
-                    let earlier = earlier.map(|group| i128::from(group.num_rows())).sum::<i128>();
-                    let row =
-                        earlier + (parts.iter().map(|part| part.rows).sum::<usize>() + part.rows) as i128;
-                    refuse!(Data, "{}: row {row} (counting from 0): {cause}", self.path.display());
+                let cells = decoded.iter().map(|cells| cells.at(row));
+                if let Err(cause) = part.push(fields, cells, Notation::Point) {
+                    let earlier = self.0.group_sizes().take(group).chain(parts.iter().map(|part| part.rows));
+                    let row = earlier.fold(part.rows, usize::saturating_add);
+                    refuse!(Data, "row {row} (counting from 0): {cause}");
                 }
             }
             if part.rows >= PART_CELLS / width {
@@ -152,6 +118,10 @@ impl Parquet {
         parts.extend((part.rows > 0).then(|| part.finish()));
         Ok(parts)
     }
+}
+
+fn is_time(stored: &DataType) -> bool {
+    matches!(stored, DataType::Timestamp(..) | DataType::Date32 | DataType::Date64)
 }
 
 fn is_number(stored: &DataType) -> bool {
@@ -190,16 +160,16 @@ enum Decoded {
 impl Decoded {
     fn new(array: &ArrayRef, kind: Kind) -> Result<Self, ArrowError> {
         let stored = array.data_type();
-        Ok(match (kind, stored) {
-            (Kind::Number, _) if is_number(stored) => Self::Numbers(numbers_of(array)?),
-            (Kind::Time, DataType::Timestamp(..) | DataType::Date32 | DataType::Date64) => {
+        Ok(match kind {
+            Kind::Number if is_number(stored) => Self::Numbers(numbers_of(array)?),
+            Kind::Time if is_time(stored) => {
                 let times = cast(array, &DataType::Timestamp(TimeUnit::Microsecond, None))?;
                 let microseconds = cast(&times, &DataType::Int64)?;
                 let seconds =
                     microseconds.as_primitive::<Int64Type>().unary::<_, Float64Type>(|us| us as f64 / 1e6);
                 Self::Numbers(numbers_of(&seconds)?)
             }
-            (Kind::List(_), _) if item_type(stored).is_some() => {
+            Kind::List(_) if item_type(stored).is_some() => {
                 let lists = lists_of(array, DataType::Float64)?;
                 let numbers = numbers_of(lists.values())?;
                 Self::Lists(lists, numbers)

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use super::cell::Kind;
-use super::part::{Field, Numbers, Part};
-use super::source::Source;
+use super::field::Field;
+use super::file::TableFile;
+use super::part::{Numbers, Part};
 use crate::error::refuse;
-use crate::io::request::in_order;
+use crate::io::parallel::in_order;
 use crate::io::words::Words;
 use crate::{Observer, Result};
 
@@ -26,6 +27,8 @@ pub(super) struct Block {
     pub numbers: Numbers,
 }
 
+/// Every cell of some fields.
+#[derive(Default)]
 pub(super) struct Contents {
     pub rows: usize,
     /// One for each field.
@@ -38,11 +41,12 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    pub fn read(sources: &[Source], fields: &[Field], observer: Observer) -> Result<Self> {
-        let files = in_order(sources.par_iter().map(|source| source.scan(fields, observer)))?;
-        let parts: Vec<Part> = files.into_iter().flatten().collect();
+    /// Parses `fields` from the files, on all cores.
+    pub fn read(files: &[TableFile], fields: &[Field], observer: Observer) -> Result<Self> {
+        let scanned = in_order(files.par_iter().map(|file| file.scan(fields, observer)))?;
+        let parts: Vec<Part> = scanned.into_iter().flatten().collect();
         let Some(first) = parts.first() else {
-            refuse!(Data, "{}: there are no rows below the header", sources[0].path.display());
+            refuse!(Data, "{}: there are no rows below the header", files[0].path.display());
         };
         let join_words = |at: usize| {
             let mut all = Words::default();
@@ -53,8 +57,7 @@ impl Contents {
             (0..first.words.len()).into_par_iter().map(join_words).collect::<Vec<_>>().into_iter();
         let mut others = (0..first.others.len())
             .map(|at| Store::Numbers(parts.iter().flat_map(|part| &part.others[at]).copied().collect()));
-        let mut all =
-            Self { rows: 0, stores: Vec::new(), blocks: Vec::new(), width: 0, gaps: BTreeMap::new() };
+        let mut all = Self::default();
         for field in fields {
             all.stores.extend(match field.kind {
                 Kind::Text => words.next(),

@@ -10,15 +10,19 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::cell::{self, Cell};
+use super::field::Field;
 use super::layout::{self, Layout};
-use super::part::{Field, Part};
+use super::part::Part;
 use crate::error::refuse;
 use crate::io::lines::{self, LONGEST_ROW};
 use crate::{Error, Event, Observer, Result};
 
 /// Follows every piece. It comes back as a row of its own unless a quote is still open.
 const END_MARK: &[u8] = b"\n.";
+/// The most bytes in a row that quoted line breaks spread over several pieces.
+const LONGEST_QUOTED_ROW: u64 = LONGEST_ROW / 8;
 
+/// What was read from one piece.
 struct Piece {
     part: Part,
     /// Where the last row begins, if the piece ends before that row does.
@@ -32,7 +36,7 @@ struct Piece {
 /// Why a piece could not be read. Finding a line's number takes time, and most faults are never shown.
 enum Fault {
     Io(std::io::Error),
-    Row(u64, String),
+    Row { start: u64, cause: String },
 }
 
 /// Reads `fields`, which are in the given `columns`.
@@ -50,12 +54,12 @@ pub(super) fn scan(
     for (bytes, guess) in ranges.into_iter().zip(guesses) {
         let piece = match unfinished {
             None => guess,
-            Some(start) if bytes.start - start > LONGEST_ROW / 8 => break,
+            Some(start) if bytes.start - start > LONGEST_QUOTED_ROW => break,
             Some(start) => read(start..bytes.end),
         };
         let piece = piece.map_err(|fault| match fault {
             Fault::Io(cause) => Error::io(path)(cause),
-            Fault::Row(start, cause) => Error::Data(format!("{}: {cause}", lines::place(path, start))),
+            Fault::Row { start, cause } => Error::Data(format!("{}: {cause}", lines::place(path, start))),
         })?;
         (unfinished, blanks) = (piece.unfinished, blanks + piece.blanks);
         if piece.part.rows > 0 {
@@ -110,12 +114,12 @@ fn read_piece(
                 layout.columns,
                 char::from(layout.separator)
             );
-            return Err(Fault::Row(start, cause));
+            return Err(Fault::Row { start, cause });
         }
         let cells = columns.iter().map(|&column| Cell::Text(&record[column]));
         if let Err(cause) = part.push(fields, cells, layout.notation) {
             let hint = if is_total(&record) { " (if this is a row of totals, delete it)" } else { "" };
-            return Err(Fault::Row(start, cause + hint));
+            return Err(Fault::Row { start, cause: cause + hint });
         }
         std::mem::swap(&mut record, &mut last);
         last_start = start;

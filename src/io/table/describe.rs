@@ -4,10 +4,11 @@ use rayon::prelude::*;
 
 use super::cell::{Kind, is_missing};
 use super::contents::{Contents, Store};
-use super::part::Field;
+use super::field::Field;
 use crate::error::refuse;
-use crate::io::lines::{quote, quote_some};
-use crate::io::words::{Words, unify, warn_of_lookalikes};
+use crate::io::quote::{quote, quote_some};
+use crate::io::spelling::{unify, warn_of_lookalikes};
+use crate::io::words::Words;
 use crate::{Column, Event, Observer, Result};
 
 /// The most categories in a text column, and in one that the user calls categorical.
@@ -15,10 +16,16 @@ pub(super) const MOST_CATEGORIES: usize = 1000;
 pub(super) const MOST_DECLARED_CATEGORIES: usize = 1 << 20;
 /// With fewer rows, that every value differs says little about a column.
 const FEWEST_IDENTIFIERS: usize = 20;
+/// Text with more distinct values than this, in percent of its filled cells, looks like an identifier.
+const MOST_DISTINCT_PERCENT: usize = 90;
 /// A column with no empty cell needs its median only at prediction, and takes it from this many rows.
 const MEDIAN_ROWS: usize = 4096;
 /// Dense features may take this many numbers before sparse ones are considered.
 const SMALL_MATRIX: usize = 1 << 24;
+/// Sparse rows pay once 0/1 features make a table this many times wider.
+const SPARSE_WIDENING: usize = 8;
+/// `f32` keeps a column's detail if its numbers are smaller than this many times their range.
+const LARGEST_SIZE_TO_RANGE: f64 = 1e4;
 
 /// What each field becomes, or `None` where it is left out.
 pub(super) fn columns(
@@ -68,7 +75,10 @@ fn fill(contents: &Contents, place: usize) -> Option<f64> {
     } else {
         contents.spaced(place, MEDIAN_ROWS).collect()
     };
-    let count = Some(cells.len()).filter(|&count| count > 0)?;
+    let count = cells.len();
+    if count == 0 {
+        return None;
+    }
     let (below, &mut middle, _) = cells.select_nth_unstable_by(count / 2, f64::total_cmp);
     let lower = below.iter().copied().reduce(f64::max).filter(|_| count.is_multiple_of(2));
     Some(lower.map_or(middle, |lower| lower.midpoint(middle)))
@@ -88,11 +98,13 @@ fn warn_of_counter(name: &str, contents: &Contents, place: usize, observer: Obse
     }
 }
 
+/// The categories of a column of text, unless it is empty or looks like an identifier.
 fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Option<Column>> {
     let (name, declared) = (&field.name, field.most_words > MOST_CATEGORIES);
     let filled: usize = words.counts().filter(|(text, _)| !text.is_empty()).map(|(_, count)| count).sum();
     let distinct = words.names.len();
-    if distinct > field.most_words && declared {
+    let overflows = distinct > field.most_words;
+    if overflows && declared {
         refuse!(
             Data,
             "column {} has over {} categories; leave it out with --ignore",
@@ -103,21 +115,16 @@ fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Optio
     if words.names.iter().all(|text| is_missing(text)) {
         return Ok(left_out(name, "it has no values", observer));
     }
-    if distinct > field.most_words
-        || (!declared && filled >= FEWEST_IDENTIFIERS && 10 * distinct > 9 * filled)
-    {
-        let count = if distinct > field.most_words {
-            format!("over {MOST_CATEGORIES}")
-        } else {
-            distinct.to_string()
-        };
+    let rarely_repeats = filled >= FEWEST_IDENTIFIERS && 100 * distinct > MOST_DISTINCT_PERCENT * filled;
+    if overflows || (rarely_repeats && !declared) {
+        let count = if overflows { format!("over {MOST_CATEGORIES}") } else { distinct.to_string() };
         let reason = format!(
             "with {count} different values it looks like an identifier or free text; --categorical makes it \
              features all the same"
         );
         return Ok(left_out(name, &reason, observer));
     }
-    let categories = unify(&words.names, &[]).0;
+    let categories = unify(&words.names, &[]).names;
     let empty = if filled < words.codes.len() { ", where \"\" is an empty cell" } else { "" };
     observer(Event::Note(&format!(
         "column {} is text, and gives a 0/1 feature for each of {}{empty}",
@@ -131,14 +138,14 @@ fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Optio
 /// Whether to store only the non-zero features: they must be few, and lose nothing that matters in `f32`.
 pub(super) fn is_sparse(columns: &[Option<Column>], contents: &Contents) -> bool {
     let features: usize = columns.iter().flatten().map(Column::features).sum();
-    let fits_single = |place: usize| {
+    let keeps_detail = |place: usize| {
         let range = (f64::INFINITY, f64::NEG_INFINITY);
         let (low, high) =
             contents.filled(place).fold(range, |(low, high), cell| (cell.min(low), cell.max(high)));
-        high <= low || low.abs().max(high.abs()) < 1e4 * (high - low)
+        high <= low || low.abs().max(high.abs()) < LARGEST_SIZE_TO_RANGE * (high - low)
     };
     let texts = columns.iter().flatten().filter(|column| matches!(column, Column::Text { .. })).count();
     features.saturating_mul(contents.rows) > SMALL_MATRIX
-        && features > 8 * (contents.width + texts)
-        && (0..contents.width).into_par_iter().all(fits_single)
+        && features > SPARSE_WIDENING * (contents.width + texts)
+        && (0..contents.width).into_par_iter().all(keeps_detail)
 }

@@ -7,8 +7,9 @@ use rayon::prelude::*;
 use super::contents::{Block, Contents, Store};
 use super::part::{Numbers, fits_single};
 use crate::error::refuse;
-use crate::io::lines::{quote, quote_some};
-use crate::io::words::{Words, meaning};
+use crate::io::quote::{quote, quote_some};
+use crate::io::spelling::meaning;
+use crate::io::words::Words;
 use crate::{Column, Element, Event, Matrix, Observer, Result};
 
 /// The most 0/1 features, over all rows, that text columns may become in a dense matrix.
@@ -21,15 +22,10 @@ struct Step<'a> {
 }
 
 enum Rule<'a> {
-    Copy {
-        places: std::ops::Range<usize>,
-        fill: f64,
-    },
+    /// The numbers at these places in the row of a block, with `fill` for an empty cell.
+    Copy { places: std::ops::Range<usize>, fill: f64 },
     /// Each row's code, and the category of each code.
-    Indicate {
-        codes: &'a [u32],
-        categories: Vec<Option<usize>>,
-    },
+    Indicate { codes: &'a [u32], categories: Vec<Option<usize>> },
 }
 
 struct Encoder<'a> {
@@ -48,8 +44,9 @@ pub(super) fn matrix(
 ) -> Result<Matrix> {
     let blocks = std::mem::take(&mut contents.blocks);
     let mut encoder = Encoder { steps: Vec::new(), width: contents.width, features: 0 };
-    let (mut filled, mut single) =
-        (Vec::new(), blocks.iter().all(|block| matches!(block.numbers, Numbers::Single(_))));
+    let mut filled = Vec::new();
+    // Whether `f32` holds every feature exactly.
+    let mut single = blocks.iter().all(|block| matches!(block.numbers, Numbers::Single(_)));
     for (column, store) in columns.iter().zip(&contents.stores) {
         let Some(column) = column else { continue };
         let rule = match (column, store) {
@@ -102,17 +99,14 @@ pub(super) fn matrix(
 
 fn report_filled(filled: &[String], observer: Observer) {
     const SHOWN: usize = 10;
-    if !filled.is_empty() {
-        let shown = filled[..filled.len().min(SHOWN)].join(", ");
-        let more = if filled.len() > SHOWN {
-            format!(", and in {} more columns", filled.len() - SHOWN)
-        } else {
-            String::new()
-        };
-        observer(Event::Note(&format!(
-            "filled empty cells with their column's median in training: {shown}{more}"
-        )));
+    if filled.is_empty() {
+        return;
     }
+    let mut list = filled[..filled.len().min(SHOWN)].join(", ");
+    if filled.len() > SHOWN {
+        list += &format!(", and in {} more columns", filled.len() - SHOWN);
+    }
+    observer(Event::Note(&format!("filled empty cells with their column's median in training: {list}")));
 }
 
 /// The category of each distinct text, with a warning about those that have none.

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use super::cell::{self, Kind, Notation};
 use crate::error::refuse;
-use crate::io::lines::{self, LONGEST_ROW, quote};
+use crate::io::lines::{self, LONGEST_ROW};
+use crate::io::quote::quote;
 use crate::io::words::utf8;
 use crate::{Error, Event, Observer, Result};
 
@@ -14,6 +15,7 @@ use crate::{Error, Event, Observer, Result};
 const SEPARATORS: [u8; 4] = *b"\t;,|";
 /// The sample ends after this many rows, or sooner if they are long.
 const SAMPLE_ROWS: usize = 200;
+const FEWEST_SAMPLE_ROWS: usize = 5;
 const SAMPLE_BYTES: u64 = 256 << 10;
 /// The most columns in a table.
 const MOST_COLUMNS: usize = 1 << 20;
@@ -58,6 +60,7 @@ fn is_word(cell: &str) -> bool {
     !cell.is_empty() && Kind::of_one(cell) == Kind::Text
 }
 
+/// A CSV reader that takes rows of any length, and treats no row as a header.
 pub(super) fn reader<R: Read>(bytes: R, separator: u8) -> csv::Reader<R> {
     let mut builder = csv::ReaderBuilder::new();
     builder
@@ -68,10 +71,13 @@ pub(super) fn reader<R: Read>(bytes: R, separator: u8) -> csv::Reader<R> {
         .from_reader(bytes)
 }
 
+/// The first rows that are not blank, as `separator` cuts them.
 fn sample(path: &Path, separator: u8) -> Result<Vec<Row>> {
     let mut reader = reader(lines::open(path, 0..LONGEST_ROW).map_err(Error::io(path))?, separator);
     let (mut rows, mut record) = (Vec::<Row>::new(), csv::ByteRecord::new());
-    while rows.len() < SAMPLE_ROWS && (rows.len() < 5 || reader.position().byte() < SAMPLE_BYTES) {
+    while rows.len() < SAMPLE_ROWS
+        && (rows.len() < FEWEST_SAMPLE_ROWS || reader.position().byte() < SAMPLE_BYTES)
+    {
         let start = reader.position().byte();
         if !reader.read_byte_record(&mut record).map_err(|cause| Error::io(path)(cause.into()))? {
             break;
@@ -100,28 +106,36 @@ fn usual_width(rows: &[Row]) -> (usize, usize) {
     counts.into_iter().max_by_key(|&(_, count)| count).unwrap_or_default()
 }
 
+/// The separator that cuts the most rows into the same number of cells, and the rows that it gives.
+fn find_separator(path: &Path) -> Result<(u8, Vec<Row>)> {
+    let (mut separator, mut rows, mut best) = (b',', Vec::new(), None);
+    for candidate in SEPARATORS {
+        let sample = sample(path, candidate)?;
+        let (width, count) = usual_width(&sample);
+        let merit = Some((width > 1, count));
+        if merit > best {
+            (separator, rows, best) = (candidate, sample, merit);
+        }
+    }
+    Ok((separator, rows))
+}
+
+fn skip_titles(path: &Path, rows: &mut Vec<Row>, observer: Observer) {
+    let (width, _) = usual_width(rows);
+    let titles = rows.iter().position(|row| !row.is_title(width)).unwrap_or(0);
+    if titles > 0 {
+        let title = quote(rows[0].cells.iter().collect::<Vec<_>>().join(" ").trim());
+        let note = format!("{}: skipped {titles} line(s) above the table, from {title} on", path.display());
+        observer(Event::Note(&note));
+        rows.drain(..titles);
+    }
+}
+
 impl Layout {
     /// `expected` says whether the user or the model knows a column by some name.
     pub fn of(path: &Path, expected: &dyn Fn(&str) -> bool, observer: Observer) -> Result<Self> {
-        let (mut separator, mut rows, mut best) = (b',', Vec::new(), None);
-        for candidate in SEPARATORS {
-            let sample = sample(path, candidate)?;
-            let (width, count) = usual_width(&sample);
-            let merit = Some((width > 1, count));
-            if merit > best {
-                (separator, rows, best) = (candidate, sample, merit);
-            }
-        }
-        let width = usual_width(&rows).0;
-        let titles = rows.iter().position(|row| !row.is_title(width)).unwrap_or(0);
-        if titles > 0 {
-            let (file, title) =
-                (path.display(), quote(rows[0].cells.iter().collect::<Vec<_>>().join(" ").trim()));
-            observer(Event::Note(&format!(
-                "{file}: skipped {titles} line(s) above the table, from {title} on"
-            )));
-            rows.drain(..titles);
-        }
+        let (separator, mut rows) = find_separator(path)?;
+        skip_titles(path, &mut rows, observer);
         let Some(first) = rows.first() else {
             refuse!(Data, "{}: the file is empty; a table needs a header and rows", path.display());
         };
@@ -153,10 +167,8 @@ impl Layout {
 
     /// The kind of a column, as far as the first rows show.
     pub fn guess(&self, column: usize) -> Kind {
-        if self
-            .cells(column)
-            .all(|cell| self.notation.plain_number(cell.as_bytes()).is_some_and(f64::is_finite))
-        {
+        let is_number = |cell: &str| self.notation.plain_number(cell.as_bytes()).is_some_and(f64::is_finite);
+        if self.cells(column).all(is_number) {
             return Kind::Number;
         }
         let mut counts = BTreeMap::new();
@@ -164,6 +176,7 @@ impl Layout {
         Kind::of(counts.into_iter())
     }
 
+    /// Whether the first row has a known name, has words above numbers, or is unlike the rows below.
     fn starts_with_header(&self, expected: &dyn Fn(&str) -> bool) -> bool {
         let first = || self.sample[0].cells.iter().take(self.columns).enumerate();
         let below = |column| self.cells(column).skip(1);

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use super::cell::Kind;
 use super::contents::{Contents, Store};
-use super::part::Field;
-use super::source::{Source, fold};
+use super::field::Field;
+use super::file::TableFile;
 use crate::error::refuse;
-use crate::io::lines::quote;
-use crate::io::words::{Words, meaning};
+use crate::io::quote::quote;
+use crate::io::spelling::{fold, meaning};
+use crate::io::words::Words;
 use crate::{Result, Targets};
 
 const NAMES: [&str; 2] = ["winner", "loser"];
@@ -31,32 +32,27 @@ pub(in crate::io) fn read_pairs(path: &Path, rows: usize, ids: Option<&[String]>
         Some(_) => places.get(&meaning(name)).copied(),
         None => meaning(name).parse().ok().filter(|&row| row < rows),
     };
-    let mut source = Source::open(path, &|name| NAMES.contains(&fold(name).as_str()), &|_| {})?;
-    if source.names.len() == 2 && !NAMES.iter().any(|name| source.has(name)) {
-        if source.names.iter().all(|name| find(name).is_some()) {
-            source.read_header_as_data();
+    let mut table = TableFile::open(path, &|name| NAMES.contains(&fold(name).as_str()), &|_| {})?;
+    if table.names.len() == 2 && !NAMES.iter().any(|name| table.has(name)) {
+        if table.names.iter().all(|name| find(name).is_some()) {
+            table.read_header_as_data();
         }
-        if !source.has_header() {
-            source.rename(NAMES.map(str::to_owned).into());
+        if !table.has_header() {
+            table.rename(NAMES.map(str::to_owned).into());
         }
     }
-    let contents = Contents::read(&[source], &NAMES.map(|name| Field::required(name, Kind::Text)), &|_| {})?;
+    let contents = Contents::read(&[table], &NAMES.map(|name| Field::required(name, Kind::Text)), &|_| {})?;
+    let expected = match ids {
+        Some(_) => "a value of the --id column".to_owned(),
+        None => format!("a row number from 0 to {}; to use names, pass --id", rows.saturating_sub(1)),
+    };
     let resolve = |words: &Words| {
-        let row = |(code, name): (usize, &String)| {
-            let Some(row) = find(name) else {
-                let expected = match ids {
-                    Some(_) => "a value of the --id column".to_owned(),
-                    None => {
-                        format!("a row number from 0 to {}; to use names, pass --id", rows.saturating_sub(1))
-                    }
-                };
-                refuse!(Data, "{file}: pair {}: {} is not {expected}", words.first_row(code), quote(name));
-            };
-            Ok(row as u32)
-        };
-        Ok::<_, crate::Error>(
-            words.spread(&words.names.iter().enumerate().map(row).collect::<Result<Vec<_>>>()?),
-        )
+        words.try_map(|code, name| match find(name) {
+            Some(row) => Ok(row as u32),
+            None => {
+                refuse!(Data, "{file}: pair {}: {} is not {expected}", words.first_row(code), quote(name))
+            }
+        })
     };
     let [Store::Words(winners), Store::Words(losers)] = &contents.stores[..] else {
         unreachable!("both fields are text")

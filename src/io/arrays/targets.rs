@@ -2,24 +2,32 @@
 
 use std::collections::HashMap;
 
+use super::archive::{Archive, about};
 use super::array::Array;
 use crate::error::refuse;
+use crate::io::labels::{from_codes, marked_sets, one_group};
 use crate::io::request::Request;
 use crate::{Result, Targets, Task};
 
-/// The targets of every row. Ranked rows are all in one group.
-pub(super) fn targets(labels: &Array, task: Task, request: &Request) -> Result<Targets> {
+/// The targets of `rows` rows. Ranked rows are all in one group.
+pub(super) fn read(archive: &Archive, rows: usize, task: Task, request: &Request) -> Result<Targets> {
+    let labels = archive.require("labels")?;
+    if labels.rows != rows {
+        refuse!(Data, "there are {rows} rows of features but {} labels; save one for each row", labels.rows);
+    }
+    interpret(&labels, task, request).map_err(about("labels"))
+}
+
+fn interpret(labels: &Array, task: Task, request: &Request) -> Result<Targets> {
     let (shape, outputs) = (&labels.shape, labels.columns);
-    if shape.len() > 2 || outputs > 1 && task == Task::Rank {
+    if shape.len() > 2 || (outputs > 1 && task == Task::Rank) {
         refuse!(Data, "its shape is {shape:?}; save one label for each row");
     }
     let numbered = || (0..outputs).map(|output| output.to_string()).collect::<Vec<_>>();
     let targets = match task {
         Task::Regress if outputs > 1 => Targets::Values { names: numbered(), values: labels.numbers()? },
-        Task::Regress if !labels.is_text() => Targets::values(labels.numbers()?),
-        Task::Rank if !labels.is_text() => {
-            Targets::Relevance { relevance: labels.numbers()?, groups: vec![0; labels.rows] }
-        }
+        Task::Regress if !labels.layout.is_text() => Targets::values(labels.numbers()?),
+        Task::Rank if !labels.layout.is_text() => one_group(labels.numbers()?),
         Task::Multilabel if shape.len() == 2 => {
             Targets::LabelSets { names: numbered(), sets: marked(labels)? }
         }
@@ -32,11 +40,11 @@ pub(super) fn targets(labels: &Array, task: Task, request: &Request) -> Result<T
                     sets[row].len()
                 );
             }
-            request.targets(&numbered(), sets.concat())?
+            from_codes(&numbered(), sets.concat(), request)?
         }
         _ => {
-            let (names, labels) = named(labels)?;
-            request.targets(&names, labels)?
+            let (names, codes) = named(labels)?;
+            from_codes(&names, codes, request)?
         }
     };
     targets.check(labels.rows)?;
@@ -49,7 +57,7 @@ pub(super) fn named(array: &Array) -> Result<(Vec<String>, Vec<u32>)> {
     for (row, item) in array.items().enumerate() {
         let place = *places.entry(item).or_insert(names.len());
         if place == names.len() {
-            let Some(name) = array.name(item) else {
+            let Some(name) = array.layout.name(item) else {
                 refuse!(
                     Data,
                     "row {row} (counting from 0) is blank, NaN, infinite or garbled; fix or drop it"
@@ -75,7 +83,5 @@ fn marked(labels: &Array) -> Result<Vec<Vec<u32>>> {
             marks[at]
         );
     }
-    let set =
-        |row: &[f64]| (0..).zip(row).filter(|(_, mark)| **mark == 1.0).map(|(label, _)| label).collect();
-    Ok(marks.chunks(labels.columns).map(set).collect())
+    Ok(marked_sets(&marks, labels.columns))
 }

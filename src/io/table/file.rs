@@ -3,18 +3,22 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use unicode_normalization::UnicodeNormalization;
-
 use super::cell::{Kind, Notation};
-use super::columnar::Parquet;
+use super::columnar::Columnar;
 use super::delimited;
+use super::field::Field;
 use super::layout::Layout;
-use super::part::{Field, Part};
+use super::part::Part;
 use crate::error::refuse;
-use crate::io::lines::{quote, quote_some};
+use crate::io::form::Form;
+use crate::io::quote::{quote, quote_some};
+use crate::io::spelling::fold;
 use crate::{Observer, Result};
 
-pub(super) struct Source {
+const PANDAS_INDEX_NAMES: [&str; 2] = ["Unnamed: 0", "__index_level_0__"];
+
+/// A file whose columns are known, and whose rows are yet to be read.
+pub(super) struct TableFile {
     pub path: PathBuf,
     /// A column without a name of its own is `column1`, `column2` and so on.
     pub names: Vec<String>,
@@ -25,12 +29,7 @@ pub(super) struct Source {
 
 enum Format {
     Delimited(Layout),
-    Parquet(Parquet),
-}
-
-/// A name without its letter case and the encoding of its accents.
-pub(super) fn fold(name: &str) -> String {
-    name.trim().nfc().collect::<String>().to_lowercase()
+    Parquet(Columnar),
 }
 
 /// The name of a column that has none.
@@ -38,25 +37,20 @@ fn numbered(column: usize) -> String {
     format!("column{}", column + 1)
 }
 
-impl Source {
+impl TableFile {
     /// `expected` says whether the user or the model knows a column by some name.
     pub fn open(path: &Path, expected: &dyn Fn(&str) -> bool, observer: Observer) -> Result<Self> {
-        let is_parquet = path
-            .extension()
-            .is_some_and(|end| ["parquet", "pq"].iter().any(|it| end.eq_ignore_ascii_case(it)));
-        let (names, format) = if is_parquet {
-            let file = Parquet::open(path)?;
+        let (names, format) = if Form::of(path) == Some(Form::Parquet) {
+            let file = Columnar::open(path).map_err(|error| error.in_file(path))?;
             (file.names(), Format::Parquet(file))
         } else {
             let layout = Layout::of(path, expected, observer)?;
-            (
-                layout.header.clone().unwrap_or_else(|| vec![String::new(); layout.columns]),
-                Format::Delimited(layout),
-            )
+            let names = layout.header.clone().unwrap_or_else(|| vec![String::new(); layout.columns]);
+            (names, Format::Delimited(layout))
         };
-        let mut source = Self { path: path.to_owned(), names: Vec::new(), places: HashMap::new(), format };
-        source.rename(names);
-        Ok(source)
+        let mut file = Self { path: path.to_owned(), names: Vec::new(), places: HashMap::new(), format };
+        file.rename(names);
+        Ok(file)
     }
 
     pub fn has_decimal_commas(&self) -> bool {
@@ -88,8 +82,11 @@ impl Source {
 
     /// Whether a column is the row numbers that pandas and R write.
     pub fn is_index(&self, column: usize) -> bool {
-        let unnamed = matches!(&self.format, Format::Delimited(Layout { header: Some(names), .. }) if names[0].is_empty());
-        (column == 0 && unnamed) || ["Unnamed: 0", "__index_level_0__"].contains(&self.names[column].as_str())
+        let first_is_unnamed = match &self.format {
+            Format::Delimited(Layout { header: Some(names), .. }) => names[0].is_empty(),
+            _ => false,
+        };
+        (column == 0 && first_is_unnamed) || PANDAS_INDEX_NAMES.contains(&self.names[column].as_str())
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -121,7 +118,7 @@ impl Source {
     pub fn guess(&self, column: usize) -> Result<Kind> {
         match &self.format {
             Format::Delimited(layout) => Ok(layout.guess(column)),
-            Format::Parquet(file) => file.guess(column),
+            Format::Parquet(file) => file.guess(column).map_err(|error| error.in_file(&self.path)),
         }
     }
 
@@ -135,7 +132,7 @@ impl Source {
         let columns = fields.iter().map(|field| self.find(&field.name)).collect::<Result<Vec<_>>>()?;
         match &self.format {
             Format::Delimited(layout) => delimited::scan(&self.path, layout, fields, &columns, observer),
-            Format::Parquet(file) => file.scan(fields, &columns),
+            Format::Parquet(file) => file.scan(fields, &columns).map_err(|error| error.in_file(&self.path)),
         }
     }
 }

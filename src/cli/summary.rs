@@ -1,0 +1,44 @@
+//! What `train` prints when it is done.
+
+use std::path::Path;
+
+use candle_linear::Training;
+use candle_linear::metrics::Metrics;
+use serde_json::{Value, json};
+
+/// The same results for people and for `--json`.
+pub struct Summary {
+    pub text: String,
+    pub json: Value,
+}
+
+impl Summary {
+    /// `test` are the metrics of the test rows, if there are any, and `saved` is the model's file.
+    pub fn new(training: &Training, test: Option<&Metrics>, saved: &Path, seconds: f64) -> Self {
+        let mut text = training.to_string();
+        let mut json = match &training.fit {
+            Some(fit) => json!(fit),
+            None => json!({"objective": null, "gap": null, "converged": null, "passes": null, "l2": null}),
+        };
+        json[format!("train_{}", training.metric)] = json!(training.score);
+        for (name, value) in test.into_iter().flat_map(|test| test_scores(test, training.metric)) {
+            json[format!("test_{name}")] = json!(value);
+            text += &format!("\ntest {name} {value:.4}");
+        }
+        json["seconds"] = json!(seconds);
+        json["model"] = json!(saved.to_string_lossy());
+        json["rows_per_rank"] = json!(training.rows_per_rank);
+        json["validation"] = json!(training.validation);
+        text += &format!("\nsaved {} ({seconds:.2} s)", saved.display());
+        Self { text, json }
+    }
+}
+
+/// The metric that training reported, if the test rows have it too, and their headline metric.
+fn test_scores(test: &Metrics, trained: &'static str) -> Vec<(&'static str, f64)> {
+    let (name, value) = test.headline();
+    match json!(test)[trained].as_f64() {
+        Some(score) if trained != name => vec![(trained, score), (name, value)],
+        _ => vec![(name, value)],
+    }
+}

@@ -1,0 +1,40 @@
+//! Whether rows are of the kind that a model was trained on.
+
+use super::pixels::describe_shape;
+use super::request::Request;
+use crate::error::refuse;
+use crate::{Dataset, Result, Schema, Storage};
+
+/// Refuses rows that the model cannot score, and warns of rows that it may misread.
+pub(super) fn check(data: &Dataset, request: &Request) -> Result<()> {
+    let Some(inputs) = request.inputs() else { return Ok(()) };
+    let describe = |schema: &Schema, features: usize| match schema {
+        Schema::Image(shape) => format!("{features} features ({})", describe_shape(*shape)),
+        _ => format!("{features} features"),
+    };
+    let columns = data.features.columns();
+    let other_shape =
+        matches!((&data.schema, &inputs.schema), (Schema::Image(a), Schema::Image(b)) if a != b);
+    if columns != inputs.features || other_shape {
+        refuse!(
+            Data,
+            "the rows have {}, but the model takes {}; pass data of the kind it was trained on",
+            describe(&data.schema, columns),
+            describe(&inputs.schema, inputs.features)
+        );
+    }
+    match (&data.schema, &inputs.schema) {
+        (Schema::Array, Schema::Image(_)) if data.features.storage() == Some(Storage::U8) => request.warn(
+            "the model takes pixel / 255 in channel, row, column order, but these bytes are taken as \
+                 they are; if they are pixels, divide them by 255",
+        ),
+        (Schema::Image(_), Schema::Array) => request.note(
+            "the model was trained on an array; pictures become pixel / 255 in channel, row, column order",
+        ),
+        (Schema::Array | Schema::Image(_), Schema::Table(_)) => {
+            request.warn("the model was trained on named columns; these features are matched by position");
+        }
+        _ => {}
+    }
+    Ok(())
+}

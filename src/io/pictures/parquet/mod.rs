@@ -1,0 +1,68 @@
+//! Pictures in Parquet files as the Hugging Face Hub writes them: a column of `{bytes, path}` and a
+//! column of labels.
+
+mod run;
+mod shard;
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use run::{Run, runs};
+use shard::{Shard, is_picture};
+
+use super::painter::{Painter, SAMPLE};
+use crate::io::form::Form;
+use crate::io::guard::zeros;
+use crate::io::labels;
+use crate::io::options::ReadOptions;
+use crate::io::parallel::in_order;
+use crate::io::parquet_file::{ParquetFile, damaged};
+use crate::io::quote::quote_some;
+use crate::io::request::Request;
+use crate::{Dataset, Error, Result, Schema, Targets};
+
+/// Whether the file has a column of pictures that is meant to be the features. If not, it is a table.
+pub(in crate::io) fn holds_pictures(path: &Path, request: &Request) -> bool {
+    let wants_table = request.inputs().is_some_and(|inputs| matches!(inputs.schema, Schema::Table(_)));
+    let has_pictures = |file: ParquetFile| {
+        let mut fields = file.schema().fields().iter();
+        fields.any(|field| is_picture(field) && !request.options.ignore.contains(field.name()))
+    };
+    !wants_table && ParquetFile::open(path).is_ok_and(has_pictures)
+}
+
+/// Decodes the files as consecutive rows of one data set, with a thread for each row group.
+pub(in crate::io) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
+    Form::Pictures.check_options(&ReadOptions { label: Vec::new(), ..request.options.clone() })?;
+    let open = |path| Shard::open(path, request).map_err(|error| error.in_file(path));
+    let shards = paths.iter().map(PathBuf::as_path).map(open).collect::<Result<Vec<_>>>()?;
+    let in_first = |error: Error| error.in_file(&paths[0]);
+    let count = shards.iter().flat_map(|shard| shard.file.group_sizes()).fold(0, usize::saturating_add);
+    if count > u32::MAX as usize {
+        return Err(in_first(damaged(format!("it claims {count} rows"))));
+    }
+    let own = request.own_rows(count).map_err(in_first)?;
+    let unused = shards[0].unused();
+    if !unused.is_empty() && request.is_training() {
+        request.note(&format!("{}: columns not used: {}", paths[0].display(), quote_some(&unused)));
+    }
+
+    let sample = || Ok(in_order(runs(&shards, 0..SAMPLE).into_par_iter().map(|run| run.measure()))?.concat());
+    let painter = Painter::new(request, &paths[0], own.len(), sample)?;
+    let mut pixels = zeros(own.len(), painter.shape.features()).map_err(in_first)?;
+    let mut rest = pixels.as_mut_slice();
+    let with_pixels =
+        |run: &Run| rest.split_off_mut(..run.rows.len() * painter.shape.features()).unwrap_or_default();
+    let runs = runs(&shards, own);
+    let parts: Vec<_> = runs.iter().map(with_pixels).collect();
+    let captions = in_order(runs.par_iter().zip(parts).map(|(run, pixels)| run.paint(&painter, pixels)))?;
+
+    let targets = match Targets::classes(captions.iter().flat_map(|captions| &captions.labels)) {
+        Targets::Classes { names, labels: codes } => {
+            labels::from_codes(&names, codes, request).map_err(in_first)?
+        }
+        other => other,
+    };
+    let row_names = captions.into_iter().flat_map(|captions| captions.files).collect();
+    Ok(Dataset { row_names, ..painter.finish(pixels, targets)? })
+}

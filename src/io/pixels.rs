@@ -1,0 +1,15 @@
+//! Pictures as rows of features.
+
+use crate::{Dataset, ImageShape, Matrix, Schema, Targets};
+
+/// A shape in words, width first as people give it.
+pub(super) fn describe_shape(shape: ImageShape) -> String {
+    let colours = if shape.channels == 1 { "grey" } else { "colour" };
+    format!("{}×{} {colours} pictures", shape.width, shape.height)
+}
+
+/// Pictures from their bytes, which need no check.
+pub(super) fn picture_rows(pixels: Matrix, shape: ImageShape, targets: Targets) -> Dataset {
+    let features = pixels.with_unit(1.0 / 255.0);
+    Dataset { features, targets, weights: None, schema: Schema::Image(shape), row_names: None }
+}

@@ -1,0 +1,113 @@
+//! A column to read, and how each of its cells is parsed and checked.
+
+use super::cell::{self, Cell, Kind, Notation};
+use crate::io::quote::quote;
+use crate::io::words::{Words, utf8};
+use crate::matrix::LARGEST;
+
+const EMPTY: &str = "the value is missing; fill it in or drop the row";
+
+/// A column to read.
+#[derive(Clone, Debug)]
+pub(super) struct Field {
+    pub name: String,
+    pub kind: Kind,
+    /// Whether it gives features, rather than targets, weights or names.
+    pub feature: bool,
+    /// Whether an empty cell is refused.
+    pub required: bool,
+    /// Text is no longer kept once it has more distinct values than this.
+    pub most_words: usize,
+}
+
+impl Field {
+    /// A column of features, whose cells may be empty.
+    pub fn feature(name: &str, kind: Kind) -> Self {
+        Self { name: name.to_owned(), kind, feature: true, required: false, most_words: usize::MAX }
+    }
+
+    /// A column with another role, whose cells must be filled.
+    pub fn required(name: &str, kind: Kind) -> Self {
+        Self { feature: false, required: true, ..Self::feature(name, kind) }
+    }
+
+    /// A cell's number, or NaN if it is empty.
+    #[inline]
+    pub fn number(&self, cell: Cell, notation: Notation) -> Result<f64, String> {
+        let plain = match cell {
+            Cell::Number(number) => Some(number),
+            Cell::Text(text) if self.kind == Kind::Number => notation.plain_number(text),
+            _ => None,
+        };
+        plain.filter(|number| number.abs() <= LARGEST).map_or_else(|| self.unusual_number(cell, notation), Ok)
+    }
+
+    #[cold]
+    fn unusual_number(&self, cell: Cell, notation: Notation) -> Result<f64, String> {
+        let number = match cell {
+            Cell::Number(number) => number,
+            Cell::List(_) => return Err("the cell is a list, but must be one number".to_owned()),
+            Cell::Text(text) => match utf8(cell::trim(text))?.trim() {
+                text if cell::is_missing(text) => f64::NAN,
+                text if self.kind == Kind::Time => cell::time(text).ok_or_else(|| {
+                    self.misfit(text, "a date written like 2024-01-31 or 2024-01-31 14:30:00")
+                })?,
+                text => notation.number(text).ok_or_else(|| match notation {
+                    Notation::Point => self.misfit(text, "a number written like -1234.5"),
+                    Notation::Comma => self.misfit(text, "a number written like -1234,5"),
+                })?,
+            },
+        };
+        if number.is_nan() && self.required { Err(EMPTY.to_owned()) } else { usable(number) }
+    }
+
+    fn misfit(&self, text: &str, expected: &str) -> String {
+        let ways_out = if self.feature {
+            "correct the cell, or train with the column under --ignore or --categorical"
+        } else {
+            "correct the cell"
+        };
+        format!("{} is not {expected}; {ways_out}", quote(text))
+    }
+
+    /// Adds a cell's list of numbers to `row`.
+    pub fn list(&self, cell: Cell, row: &mut Vec<f64>) -> Result<(), String> {
+        let start = row.len();
+        match cell {
+            Cell::List(numbers) => row.extend(numbers),
+            Cell::Number(number) => row.push(number),
+            Cell::Text(text) => match utf8(cell::trim(text))? {
+                "" => return Err(EMPTY.to_owned()),
+                text => {
+                    row.extend(cell::list(text).ok_or_else(|| self.misfit(text, "a list like [0.5, 2]"))?)
+                }
+            },
+        }
+        let (list, length) = (&row[start..], self.kind.numbers());
+        if list.len() != length {
+            return Err(format!("the list has {} numbers, but every list must have {length}", list.len()));
+        }
+        if !list.iter().fold(true, |sound, number| sound & (number.abs() <= LARGEST)) {
+            return Err(format!("the list must hold only finite numbers no larger than {LARGEST:e}"));
+        }
+        Ok(())
+    }
+
+    /// Adds a cell's text to `words`.
+    #[inline]
+    pub fn word(&self, cell: Cell, words: &mut Words) -> Result<(), String> {
+        let Cell::Text(text) = cell else { return Err("the cell must be text".to_owned()) };
+        match cell::trim(text) {
+            b"" if self.required => Err(EMPTY.to_owned()),
+            _ if words.names.len() > self.most_words => Ok(()),
+            text => words.push(text),
+        }
+    }
+}
+
+fn usable(number: f64) -> Result<f64, String> {
+    if number.abs() > LARGEST {
+        return Err(format!("{number:e} is too large; replace it with a finite number up to {LARGEST:e}"));
+    }
+    Ok(number)
+}

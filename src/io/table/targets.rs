@@ -1,0 +1,96 @@
+//! From the columns that are not features to a data set's targets, weights and row names.
+
+use super::cell::{Notation, is_missing};
+use super::contents::Store;
+use super::roles::Roles;
+use crate::error::refuse;
+use crate::io::labels;
+use crate::io::quote::quote;
+use crate::io::request::Request;
+use crate::io::spelling::fold;
+use crate::io::words::Words;
+use crate::{Dataset, Matrix, Result, Schema, Targets, Task};
+
+/// Joins the features with `stores`, the cells of [`Roles::fields`].
+pub(super) fn dataset(
+    features: Matrix,
+    roles: &Roles,
+    mut stores: Vec<Store>,
+    request: &Request,
+) -> Result<Dataset> {
+    let [id, weight, group] =
+        [&roles.id, &roles.weight, &roles.group].map(|name| name.as_ref().and_then(|_| stores.pop()));
+    let mut targets = targets(features.rows(), &roles.labels, &stores, request)?;
+    if let (Targets::Relevance { groups, .. }, Some(Store::Words(words))) = (&mut targets, group) {
+        *groups = words.groups();
+    }
+    // Every cell was checked as it was read.
+    let mut data = Dataset { features, targets, weights: None, schema: Schema::Array, row_names: None };
+    if let Some(Store::Numbers(weights)) = weight {
+        data = data.with_weights(weights.iter().map(|&weight| weight as f32).collect())?;
+    }
+    match id {
+        Some(Store::Words(words)) => data.with_row_names(words.spread(&words.names)),
+        _ => Ok(data),
+    }
+}
+
+/// Spells classes such as `1,5` with a point, so that they sort and match as the numbers they are.
+pub(super) fn read_decimal_commas(classes: &mut Words) {
+    let respell = |name: &String| {
+        let number = Notation::Comma.number(name)?;
+        Some(if name.contains(',') { number.to_string() } else { name.clone() })
+    };
+    if let Some(names) = classes.names.iter().map(respell).collect::<Option<Vec<_>>>() {
+        *classes = Words::coded(&names, std::mem::take(&mut classes.codes));
+    }
+}
+
+/// The targets in the label columns called `names`: one column of text, or any number of numbers.
+fn targets(rows: usize, names: &[String], stores: &[Store], request: &Request) -> Result<Targets> {
+    let Some(task) = request.labelled_task() else { return Ok(Targets::Unlabelled) };
+    let mut columns = Vec::new();
+    for store in stores {
+        match store {
+            Store::Words(words) => {
+                refuse_missing_labels(words, &names[0])?;
+                return labels::from_words(words, task, request);
+            }
+            Store::Numbers(cells) => columns.push(cells),
+            Store::Blocks(_) => unreachable!("only features are kept in blocks"),
+        }
+    }
+    let values: Vec<f64> = (0..rows).flat_map(|row| columns.iter().map(move |cells| cells[row])).collect();
+    match (task, request.known_names()) {
+        (Task::Rank, _) => Ok(labels::one_group(values)),
+        (Task::Multilabel, known) => label_sets(names, &values, known),
+        (_, []) => Ok(Targets::Values { names: names.to_vec(), values }),
+        (_, known) => Ok(Targets::Values { names: known.to_vec(), values }),
+    }
+}
+
+/// Sets from a column of marks for each label. Labels that the model knows keep its spelling.
+fn label_sets(names: &[String], marks: &[f64], known: &[String]) -> Result<Targets> {
+    if let Some(at) = marks.iter().position(|mark| ![0.0, 1.0, -1.0].contains(mark)) {
+        let (row, name) = (at / names.len() + 1, quote(&names[at % names.len()]));
+        refuse!(Data, "data row {row}: column {name}: the label is {}, but must be 0 or 1", marks[at]);
+    }
+    let spelling = |name: &String| {
+        let exact = known.iter().find(|&other| other == name);
+        exact.or_else(|| known.iter().find(|other| fold(other) == fold(name))).unwrap_or(name).clone()
+    };
+    let sets = labels::marked_sets(marks, names.len());
+    Ok(Targets::LabelSets { names: names.iter().map(spelling).collect(), sets }.sorted())
+}
+
+/// Among labels that are numbers, `NA` is a gap rather than a class.
+fn refuse_missing_labels(words: &Words, column: &str) -> Result<()> {
+    let gap = words.names.iter().position(|name| !name.is_empty() && is_missing(name));
+    let mut filled = words.names.iter().filter(|name| !is_missing(name)).peekable();
+    let are_numbers = filled.peek().is_some() && filled.all(|name| name.parse::<f64>().is_ok());
+    if let Some(code) = gap.filter(|_| are_numbers) {
+        let (row, column, label) = (words.first_row(code), quote(column), quote(&words.names[code]));
+        refuse!(Data, "data row {row}: column {column}: the label is {label}; fill it in or drop the row");
+    }
+    Ok(())
+}
