@@ -11,17 +11,20 @@ up to five runs. A peer's is its fit or query alone, on data in memory in its ow
 there is a bias. It is told the optimum, and may stop as soon as it is within 1e-4 of it.
 
 Unless a metric is named, a result is the relative distance above the best objective that anyone found,
-recomputed in float64. `>` marks a peer that had not got there when its time ran out.
+recomputed in float64. `>` marks a peer that had not got there when its time ran out. Time can also
+run out before a peer has found its loosest tolerance, so report figures from `--cap 0`, which sets no limit.
 """
 
 from pathlib import Path
 
 from harness import report
-from harness.contest import Contest
-from jobs import distances, images, shapes, sparse
+from harness.contest import SMALL, Contest
+from jobs import distances, images, shapes, sparse, tasks
 
 JOBS = {
-    job.__name__.replace("_", "-"): job for job in images.JOBS + distances.JOBS + shapes.JOBS + sparse.JOBS
+    job.__name__.replace("_", "-"): job
+    for module in (images, distances, shapes, tasks, sparse)
+    for job in module.JOBS
 }
 
 
@@ -29,14 +32,20 @@ def main() -> None:
     parser = report.parser(__doc__)
     parser.add_argument("folder", metavar="DATA_DIR", type=Path)
     parser.add_argument("jobs", metavar="JOB", nargs="*", help=f"all by default: {', '.join(JOBS)}")
-    parser.add_argument("--cap", type=float, default=40, help="seconds for each peer, with all its attempts")
+    parser.add_argument("--cap", type=float, default=40, help="seconds for all of a peer's attempts, or 0")
+    parser.add_argument("--small", action="store_true", help=f"the same jobs on about {SMALL:,} rows")
+    parser.add_argument("--seed", type=int, default=0, help="above 0, other synthetic data of other shapes")
     arguments = parser.parse_intermixed_args()
     if unknown := [name for name in arguments.jobs if name not in JOBS]:
         parser.error(f"there is no job {unknown[0]}; choose from {', '.join(JOBS)}")
+    if arguments.cap < 0 or arguments.seed < 0:
+        parser.error("--cap and --seed cannot be negative")
 
-    contest = Contest(arguments.folder, arguments.quick, arguments.cap)
+    contest = Contest(
+        arguments.folder, arguments.quick, arguments.cap, small=arguments.small, seed=arguments.seed
+    )
     contest.program()
-    report.hardware(arguments.quick, "torch", "scikit-learn", "faiss-cpu", "liblinear-multicore")
+    report.hardware(arguments.quick, "torch", "scikit-learn", "faiss-cpu", "liblinear-multicore", "snapml")
     contest.header()
     for name in arguments.jobs or JOBS:
         JOBS[name](contest)

@@ -22,7 +22,7 @@ def write(rows: int, block: int) -> tuple[Path, list[object]]:
     x = np.lib.format.open_memmap(features, "w+", np.float32, (rows, COLUMNS))
     y = np.empty(rows, np.int64)
     for at in range(0, rows, block):
-        x[at : at + block], y[at : at + block] = data.embeddings(block, COLUMNS, CLASSES, seed=at)
+        x[at : at + block], y[at : at + block] = data.embeddings(block, COLUMNS, CLASSES, part=at)
     x.flush()
     np.save(labels, y)
     model = scratch() / "model.safetensors"

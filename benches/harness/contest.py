@@ -13,11 +13,14 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from harness import report
 from harness.objective import Linear, Problem
 from harness.program import Command, Run, binary, median, run, scratch
 
 TOLERANCE = 1e-4
+SMALL = 2000
 T = TypeVar("T")
 
 # When the peer's timed call began, or 0 outside one. It is shared with the peer's process.
@@ -50,14 +53,18 @@ class Goal:
     def trial(self, seconds: float, model: Linear) -> Trial:
         return Trial(seconds, self.problem.value(model))
 
-    def tighten(self, tolerance: float, fit: Callable[[float], tuple[float, Linear]]) -> Iterator[Trial]:
-        """Fits afresh at ever smaller tolerances. The peer pays only for the first fit that suffices."""
-        while tolerance > 1e-9:
-            trial = self.trial(*fit(tolerance))
-            yield trial
-            if trial.value <= self.target:
-                return
+    def search(self, tolerance: float, fit: Callable[[float], tuple[float, Linear]]) -> Iterator[Trial]:
+        """Fits afresh, from a guessed tolerance. The peer pays only for the loosest fit that suffices."""
+        yield (trial := self.trial(*fit(tolerance)))
+        if trial.value <= self.target:
+            while (tolerance := tolerance * 2.5) < 10:
+                if (trial := self.trial(*fit(tolerance))).value > self.target:
+                    return
+                yield trial
+            return
+        while trial.value > self.target and tolerance > 1e-9:
             tolerance /= 8 if trial.value > self.target * (1 + 100 * TOLERANCE) else 2.5
+            yield (trial := self.trial(*fit(tolerance)))
 
 
 Fitter = Callable[[Goal], Iterable[Trial]]
@@ -71,7 +78,10 @@ def _serve(peer: Peer, pipe: Connection) -> None:
 
 
 def capped(peer: Peer, cap: float) -> tuple[Trial | None, float]:
-    """A peer's last trial, from a process of its own, and how long a call that was cut off had run."""
+    """A peer's last trial, from a process of its own, and how long a call that was cut off had run.
+
+    It is cut off after `cap` seconds, or never if that is 0.
+    """
     receiver, sender = multiprocessing.Pipe(duplex=False)
     process = multiprocessing.get_context("fork").Process(target=_serve, args=(peer, sender))
     deadline, last = time.perf_counter() + cap, None
@@ -79,7 +89,7 @@ def capped(peer: Peer, cap: float) -> tuple[Trial | None, float]:
     process.start()
     sender.close()
     try:
-        while receiver.poll(max(0, deadline - time.perf_counter())):
+        while receiver.poll(max(0, deadline - time.perf_counter()) if cap else None):
             last = receiver.recv()
         return last, time.perf_counter() - _started.value if _started.value else 0.0
     except EOFError:
@@ -99,18 +109,27 @@ class Contest:
     quick: bool
     cap: float
     program: Callable[[], Path] = binary
+    small: bool = False
+    seed: int = 0
 
     @staticmethod
     def header() -> None:
         report.header("Job", "Our s", "Our MB", "Our result", "Peer", "Its s", "Its result", "Speed-up")
 
     def size(self, rows: int) -> int:
-        return max(rows // 50, 200) if self.quick else rows
+        if self.quick:
+            return max(rows // 50, 200)
+        return min(rows, SMALL) if self.small else rows
+
+    def shape(self, *lengths: int) -> list[int]:
+        """Under a seed, each length of a synthetic job is 0.6 to 1.5 times as long. Two classes stay two."""
+        random = np.random.default_rng([self.seed, *lengths])
+        return [max(3, round(n * random.uniform(0.6, 1.5))) if self.seed and n > 2 else n for n in lengths]
 
     @property
     def first(self) -> int | None:
         """How many rows of a real data set to use, if not all."""
-        return 1000 if self.quick else None
+        return 1000 if self.quick else SMALL if self.small else None
 
     @property
     def model(self) -> Path:
@@ -120,7 +139,7 @@ class Contest:
         return [self.program(), "train", source, *options.split(), "--out", self.model, "--json"]
 
     def solve(self, problem: Problem, options: str) -> tuple[Run, float, float]:
-        """Our timed run, its objective, and the objective of a run a hundred times as exact."""
+        """Our timed run, its objective, and the objective of a run twenty times as exact."""
         command = self.train(problem.rows.path, f"{options} --l2 {problem.l2} --scale none")
         ours = median(command)
         value = problem.value(Linear.load(self.model))
@@ -128,7 +147,7 @@ class Contest:
             raise RuntimeError(f"we report {ours.json['objective']}, but the objective is {value}")
         if not ours.json["converged"]:
             print(f"warning: we stopped uncertified with {options}: {ours.json['stop']}", file=sys.stderr)
-        run([*command, "--tol", TOLERANCE / 100, "--max-passes", 3 * ours.json["passes"]])
+        run([*command, "--tol", TOLERANCE / 20, "--max-passes", 3 * ours.json["passes"]])
         return ours, value, min(value, problem.value(Linear.load(self.model)))
 
     def fit(self, job: str, problem: Problem, options: str, peers: Mapping[str, Fitter]) -> None:

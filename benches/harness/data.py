@@ -25,6 +25,13 @@ def saved(x: np.ndarray, y: np.ndarray, **more: np.ndarray) -> Rows:
     return Rows(path, x, y)
 
 
+def table(x: np.ndarray, y: np.ndarray) -> Rows:
+    path = Path(tempfile.mkdtemp(dir=scratch()), "rows.csv")
+    names = ",".join(["label", *(f"x{column}" for column in range(x.shape[1]))])
+    np.savetxt(path, np.column_stack([y, x]), "%.9g", ",", header=names, comments="")
+    return Rows(path, x, y)
+
+
 def cifar_records(folder: Path, pattern: str) -> np.ndarray:
     """Each row is a label, then the red, green and blue planes."""
     batches = sorted((folder / "cifar-10-batches-bin").glob(pattern))
@@ -44,9 +51,11 @@ def fashion(folder: Path, test: bool = False, first: int | None = None) -> Rows:
     return saved(x, y) if first else Rows(path, x, y)
 
 
-def embeddings(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Overlapping classes with correlated columns. Each `seed` gives other rows of one distribution."""
-    shape, random = np.random.default_rng(0), np.random.default_rng([1, seed])
+def embeddings(
+    rows: int, columns: int, classes: int, seed: int = 0, part: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Overlapping classes with correlated columns. `seed` picks the distribution, and `part` rows of it."""
+    shape, random = np.random.default_rng(seed), np.random.default_rng([1 + seed, part])
     factors = min(columns, 256)
     # The k-th factor's variance falls as 1 / k.
     mixing = (shape.standard_normal((columns, factors)) / np.sqrt(np.arange(1, factors + 1))).T
@@ -58,9 +67,9 @@ def embeddings(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[np
     return x, y
 
 
-def write_documents(path: Path, rows: int, columns: int, classes: int) -> None:
+def write_documents(path: Path, rows: int, columns: int, classes: int, seed: int = 0) -> None:
     """LIBSVM text like bags of words: Zipf frequencies, about 70 words a row, and unit length."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     with path.open("w") as file:
         for label in random.integers(classes, size=rows):
             words = (columns ** random.random(90)).astype(np.int64)

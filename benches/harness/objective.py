@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 from harness.data import Rows
 
 Loss = Callable[[np.ndarray, np.ndarray], Any]
-"""The mean loss of scores [rows, outputs] and targets [rows]."""
+"""The mean loss of scores [rows, outputs] and targets [rows], or of 0 and 1 [rows, outputs]."""
 
 
 class Linear(NamedTuple):
@@ -54,6 +54,8 @@ def violations(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def signs(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each class against the rest. A single output stands for the later of two classes."""
+    if labels.ndim == 2:
+        return 2.0 * labels - 1
     outputs = np.arange(scores.shape[1]) if scores.shape[1] > 1 else 1
     return np.where(labels[:, None] == outputs, 1.0, -1.0)
 
@@ -76,6 +78,7 @@ LOSSES: dict[str, Loss] = {
     "squared-hinge": lambda s, y: (violations(s, y) ** 2).sum(1).mean(),
     "logistic": lambda s, y: np.logaddexp(0, -signs(s, y) * s).sum(1).mean(),
     "squared": lambda s, y: ((s - signs(s, y)) ** 2 / 2).sum(1).mean(),
+    "hinge --multiclass one-vs-all": lambda s, y: (1 - signs(s, y) * s).clip(0).sum(1).mean(),
     "squared-hinge --multiclass one-vs-all": lambda s, y: ((1 - signs(s, y) * s).clip(0) ** 2).sum(1).mean(),
     "squared-hinge --multiclass all-pairs": all_pairs_squared_hinge,
 }

@@ -1,12 +1,12 @@
 """Linear classifiers on CIFAR-10 and Fashion-MNIST."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from harness import data
-from harness.contest import Contest, Fitter, Trial, timed
+from harness.contest import Contest, Fitter
 from harness.objective import LOSSES, Problem
 from harness.program import median
 from jobs import peers
@@ -16,7 +16,7 @@ def cifar_softmax(contest: Contest) -> None:
     problem = Problem(data.cifar(contest.folder, first=contest.first), LOSSES["softmax"], 1e-3)
     rivals = {
         "PyTorch L-BFGS": peers.pytorch,
-        "scikit-learn newton-cg": peers.logistic_regression("newton-cg"),
+        **peers.logistic_regressions("newton-cg"),
         "plain candle, L-BFGS": peers.candle(),
     }
     # The main job, and its peers are slow: they get twice the usual time.
@@ -45,41 +45,35 @@ def fashion_softmax(contest: Contest) -> None:
     contest.fit("Fashion-MNIST softmax, λ 1e-3", on_fashion(contest, "softmax"), "", rivals)
 
 
-def fashion_svm(contest: Contest, name: str, loss: str, peer: Fitter) -> None:
-    rivals = {"LIBLINEAR dual": peer}
+def fashion_svm(contest: Contest, name: str, loss: str, rivals: dict[str, Fitter]) -> None:
     contest.fit(
         f"Fashion-MNIST {name}, λ 1e-3", on_fashion(contest, loss), f"--no-bias --loss {loss}", rivals
     )
 
 
 def fashion_max_hinge(contest: Contest) -> None:
-    fashion_svm(contest, "max-rule hinge", "hinge-max", peers.linear_svc(multi_class="crammer_singer"))
+    rivals = {"LIBLINEAR dual": peers.linear_svc(0.03, multi_class="crammer_singer")}
+    fashion_svm(contest, "max-rule hinge", "hinge-max", rivals)
 
 
 def fashion_one_vs_all(contest: Contest) -> None:
-    loss = "squared-hinge --multiclass one-vs-all"
-    fashion_svm(contest, "one-vs-all squared hinge", loss, peers.linear_svc("OneVsRestClassifier", dual=True))
+    rivals = {
+        "LIBLINEAR dual": peers.linear_svc(0.2, "OneVsRestClassifier", dual=True),
+        "Snap ML": peers.snap_ml(2.5e-3),
+        "Snap ML, a process for each core": peers.snap_ml(2.5e-3, "OneVsRestClassifier"),
+    }
+    fashion_svm(contest, "one-vs-all squared hinge", "squared-hinge --multiclass one-vs-all", rivals)
 
 
 def fashion_all_pairs(contest: Contest) -> None:
-    loss = "squared-hinge --multiclass all-pairs"
-    fashion_svm(contest, "all-pairs squared hinge", loss, peers.linear_svc("OneVsOneClassifier", dual=True))
+    rivals = {"LIBLINEAR dual": peers.linear_svc(0.2, "OneVsOneClassifier", dual=True)}
+    fashion_svm(contest, "all-pairs squared hinge", "squared-hinge --multiclass all-pairs", rivals)
 
 
 def fashion_folds(contest: Contest) -> None:
     train, test = (data.fashion(contest.folder, test, contest.first) for test in (False, True))
     penalties = np.geomspace(1e-1, 10**-4.5, 8)
-
-    def peer() -> Iterator[Trial]:
-        from sklearn.linear_model import LogisticRegressionCV
-
-        peers.scikit_learn()
-        mean, strengths = train.x.mean(0), 1 / (0.8 * len(train.y) * penalties)
-        x = train.x - mean
-        search = LogisticRegressionCV(Cs=strengths, cv=5, solver="newton-cg", tol=1e-3)
-        seconds, _ = timed(lambda: search.fit(x, train.y))
-        yield Trial(seconds, search.score(test.x - mean, test.y))
-
+    peer = partial(peers.cross_validation, train, test, penalties, "newton-cg")
     options = f"--scale none --folds 5 --l2 {','.join(map(str, penalties))} --test {test.path}"
     command = contest.train(train.path, options)
     contest.score("Fashion-MNIST, 5 folds × 8 λ", command, "test_accuracy", {"LogisticRegressionCV": peer})

@@ -1,88 +1,89 @@
-"""Other shapes and tasks, on seeded synthetic rows."""
+"""Classifiers on seeded synthetic rows of other shapes."""
 
-from collections.abc import Iterator
+import json
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from safetensors import safe_open
 
 from harness import data
-from harness.contest import Contest, Goal, Trial
+from harness.contest import Contest
 from harness.objective import LOSSES, Linear, Problem
 from harness.program import Run, probe, run
 from jobs import peers
 
 
-def synthetic(rows: int, columns: int, classes: int, loss: str) -> tuple[str, Problem]:
-    problem = Problem(data.saved(*data.embeddings(rows, columns, classes)), LOSSES[loss], 1e-3)
-    return f"{rows:,} × {columns:,}, {classes:,} classes", problem
+def synthetic(contest: Contest, rows: int, columns: int, classes: int, loss: str) -> tuple[str, Problem]:
+    rows, columns, classes = contest.shape(rows, columns, classes)
+    x, y = data.embeddings(rows, columns, min(classes, rows // 10), contest.seed)
+    # A class that drew no rows gets no output.
+    present, y = np.unique(y, return_inverse=True)
+    return f"{rows:,} × {columns:,}, {len(present):,} classes", Problem(data.saved(x, y), LOSSES[loss], 1e-3)
 
 
 def embeddings(contest: Contest) -> None:
-    for rows, columns, classes in [(50_000, 256, 50), (10_000, 2048, 20 if contest.quick else 1000)]:
-        shape, problem = synthetic(contest.size(rows), columns, classes, "softmax")
+    for rows, columns, classes in [(50_000, 256, 50), (20_000, 768, 300), (10_000, 2048, 1000)]:
+        shape, problem = synthetic(contest, contest.size(rows), columns, classes, "softmax")
         contest.fit(f"Embeddings, {shape}", problem, "", {"PyTorch L-BFGS": peers.pytorch})
 
 
 def tall_and_wide(contest: Contest) -> None:
-    for rows, columns, solvers in [
-        (contest.size(1_000_000), 20, ["newton-cholesky", "lbfgs"]),
-        (500, contest.size(50_000), ["newton-cg", "lbfgs"]),
+    for rows, columns, newton in [
+        (contest.size(1_000_000), 20, "newton-cholesky"),
+        (500, contest.size(50_000), "newton-cg"),
     ]:
-        shape, problem = synthetic(rows, columns, 2, "logistic")
-        rivals = {f"scikit-learn {solver}": peers.logistic_regression(solver) for solver in solvers}
-        contest.fit(f"Logistic, {shape}", problem, "--loss logistic", rivals)
+        shape, problem = synthetic(contest, rows, columns, 2, "logistic")
+        contest.fit(
+            f"Logistic, {shape}", problem, "--loss logistic", peers.logistic_regressions(newton, "lbfgs")
+        )
 
 
 def few_rows(contest: Contest) -> None:
-    shape, problem = synthetic(300, 30, 3, "softmax")
+    shape, problem = synthetic(contest, 300, 30, 3, "softmax")
     *_, best = contest.solve(problem, "")
     seconds = run([probe(), "train", problem.rows.path, problem.l2, contest.model]).json["seconds"]
     value = problem.value(Linear.load(contest.model))
-    solvers = ["newton-cholesky", "lbfgs"]
-    rivals = {f"scikit-learn {solver}": peers.logistic_regression(solver) for solver in solvers}
+    rivals = peers.logistic_regressions("newton-cholesky", "lbfgs")
     contest.race(f"Through the library, {shape}", problem, Run(seconds, 0, ""), value, best, rivals)
 
 
-def noisy_scores(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
-    x, _ = data.embeddings(rows, columns, 10)
-    random = np.random.default_rng(2)
-    signal = x @ random.standard_normal(columns)
-    return x, signal / signal.std() + 0.5 * random.standard_normal(rows)
+def default_run(contest: Contest) -> None:
+    """A CSV file and no options. The peer is told which penalties we tried."""
+    rows, columns, classes = contest.shape(1000, 30, 4)
+    train, test = (
+        data.table(*data.embeddings(rows, columns, classes, contest.seed, part)) for part in (0, 1)
+    )
+    command = contest.train(train.path, f"--test {test.path}")
+    penalties = np.array([tried["l2"] for tried in run(command).json["validation"]["candidates"]])
+    rivals = {
+        f"LogisticRegressionCV {solver}": partial(
+            peers.cross_validation, train, test, penalties, solver, scale=True
+        )
+        for solver in ["newton-cholesky", "lbfgs"]
+    }
+    contest.score(f"Automatic λ, {rows:,} × {columns}, {classes} classes", command, "test_accuracy", rivals)
 
 
-def svr(contest: Contest) -> None:
-    rows, epsilon = data.saved(*noisy_scores(contest.size(200_000), 100)), 0.1
-    problem = Problem(rows, lambda s, y: (abs(s[:, 0] - y) - epsilon).clip(0).mean(), 1e-3)
-
-    def peer(goal: Goal) -> Iterator[Trial]:
-        from sklearn.svm import LinearSVR
-
-        make = partial(LinearSVR, C=problem.c, epsilon=epsilon, fit_intercept=False, max_iter=100_000)
-        return peers.estimator(goal, make, 0.5, rows.x.astype(np.float64), rows.y)
-
-    options = f"--task regress --loss epsilon-insensitive --epsilon {epsilon} --no-bias"
-    contest.fit(f"SVR, {len(rows.y):,} × 100", problem, options, {"LIBLINEAR dual": peer})
+def binary_hinge(contest: Contest) -> None:
+    loss = "hinge --multiclass one-vs-all"
+    shape, problem = synthetic(contest, contest.size(100_000), 200, 2, loss)
+    rivals = {"LIBLINEAR dual": peers.linear_svc(0.05, loss="hinge", dual=True)}
+    contest.fit(f"Hinge, {shape}", problem, f"--no-bias --loss {loss}", rivals)
 
 
-def ranking(contest: Contest) -> None:
-    x, scores = noisy_scores(contest.size(50_000), 50)
-    relevance, group = np.digitize(scores, [-1, 0, 1, 2]), 50
-    grouped = relevance.reshape(-1, group)
-    groups, winners, losers = np.nonzero(grouped[:, :, None] > grouped[:, None, :])
-    winners, losers = winners + groups * group, losers + groups * group
-    rows = data.saved(x, relevance, groups=np.arange(len(x)) // group)
-    problem = Problem(rows, lambda s, _: ((1 - s[winners] + s[losers]).clip(0) ** 2).mean(), 1e-3)
-
-    def peer(goal: Goal) -> Iterator[Trial]:
-        from sklearn.svm import LinearSVC
-
-        # It needs two classes, so every other pair is turned round.
-        signs = np.arange(len(winners)) % 2 * 2.0 - 1
-        make = partial(LinearSVC, C=1 / (len(signs) * problem.l2), fit_intercept=False, dual=False)
-        return peers.estimator(goal, make, 0.1, (x[winners] - x[losers]) * signs[:, None], signs)
-
-    job = f"Ranking, {len(x):,} × 50, {len(winners):,} pairs"
-    contest.fit(job, problem, "--task rank", {"LIBLINEAR on differences": peer})
+def ecoc(contest: Contest) -> None:
+    """The peer is given our code words, so that both sides fit the same outputs."""
+    shape, problem = synthetic(
+        contest, contest.size(20_000), 100, 12, "squared-hinge --multiclass one-vs-all"
+    )
+    rows, options = problem.rows, "--no-bias --loss squared-hinge --multiclass ecoc"
+    run(contest.train(rows.path, f"{options} --l2 1"))
+    with safe_open(contest.model, "numpy") as model:
+        words = np.array(json.loads(model.metadata()["candle_linear"])["code"]).clip(0)
+    rivals = {"LIBLINEAR primal": peers.linear_svc(1e-2, "OneVsRestClassifier", dual=False)}
+    coded = replace(problem, rows=replace(rows, y=words[rows.y]))
+    contest.fit(f"ECOC squared hinge, {shape}, {words.shape[1]} outputs", coded, options, rivals)
 
 
-JOBS = [embeddings, tall_and_wide, few_rows, svr, ranking]
+JOBS = [embeddings, tall_and_wide, few_rows, default_run, binary_hinge, ecoc]
