@@ -26,7 +26,7 @@ pub(super) fn check(data: &Dataset, request: &Request) -> Result<()> {
     match (&data.schema, &inputs.schema) {
         (Schema::Array, Schema::Image(_)) if data.features.storage() == Some(Storage::U8) => request.warn(
             "the model takes pixel / 255 in channel, row, column order, but these bytes are taken as \
-                 they are; if they are pixels, divide them by 255",
+             they are; if they are pixels, divide them by 255",
         ),
         (Schema::Image(_), Schema::Array) => request.note(
             "the model was trained on an array; pictures become pixel / 255 in channel, row, column order",

@@ -65,7 +65,7 @@ impl Words {
         self.codes.iter().map(|&code| values[code as usize].clone()).collect()
     }
 
-    /// For each row, what `read` makes of its text. It is called once for each code and distinct text.
+    /// For each row, what `read` makes of its code and text. Each distinct text is read once.
     pub fn try_map<T: Clone>(&self, read: impl Fn(usize, &str) -> Result<T>) -> Result<Vec<T>> {
         let values = self.names.iter().enumerate().map(|(code, name)| read(code, name));
         Ok(self.spread(&values.collect::<Result<Vec<_>>>()?))

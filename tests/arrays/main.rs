@@ -3,6 +3,7 @@
 mod batches;
 mod damage;
 mod hub_layout;
+mod npy;
 mod numbers;
 mod pictures;
 mod shards;
@@ -12,6 +13,7 @@ use std::sync::Mutex;
 
 use candle_linear::io::{self, ReadOptions, Share, Splits};
 use candle_linear::{Dataset, Event, Result, Targets, Task};
+use npy::npy;
 use tempfile::TempDir;
 
 /// A scratch folder.
@@ -41,13 +43,6 @@ fn tensors(arrays: &[(&str, &[usize], &[f32])]) -> Vec<u8> {
     };
     let views = arrays.iter().map(|(name, shape, values)| (*name, view(shape, bytemuck::cast_slice(values))));
     safetensors::serialize(views, None).unwrap()
-}
-
-/// An npy file whose `shape` is written as in Python.
-fn npy(kind: &str, fortran: bool, shape: &str, items: &[u8]) -> Vec<u8> {
-    let order = if fortran { "True" } else { "False" };
-    let header = format!("{{'descr': '{kind}', 'fortran_order': {order}, 'shape': {shape}, }}\n");
-    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), items].concat()
 }
 
 /// The outcome of reading for training, and its notes and warnings, one a line.

@@ -115,8 +115,8 @@ fn unusable_rows_are_refused_with_their_place() {
     for bad in [f32::NAN, f32::NEG_INFINITY] {
         let features = [0., 1., 2., 3., 4., bad];
         safetensors(&folder, "bad.safetensors", &features, &[0, 1, 0]);
-        folder.write("bad.npy", npy("<f4", "(3, 2)", bytemuck::cast_slice(&features)));
-        folder.write("labels.npy", npy("|u1", "(3,)", &[0, 1, 0]));
+        folder.write("bad.npy", npy("<f4", false, "(3, 2)", bytemuck::cast_slice(&features)));
+        folder.write("labels.npy", npy("|u1", false, "(3,)", &[0, 1, 0]));
         folder.run("train bad.safetensors").refuses(&["bad.safetensors", "row 2, column 1"]);
         folder.run("train bad.npy --labels labels.npy").refuses(&["bad.npy", "row 2, column 1"]);
     }

@@ -3,6 +3,8 @@
 mod fixtures;
 mod forms;
 mod hard_files;
+#[path = "../arrays/npy.rs"]
+mod npy;
 mod predictions;
 #[path = "../library/saved.rs"]
 mod saved;
@@ -12,6 +14,7 @@ mod training;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 
+use npy::npy;
 use serde_json::Value;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_candle-linear");
@@ -121,11 +124,6 @@ fn assert_same_cells(ours: &[String], right: &[String], tolerance: f64) {
     let close = |a: &str, b: &str| Some((a.parse::<f64>().ok()? - b.parse::<f64>().ok()?).abs() <= tolerance);
     assert_eq!(ours.len(), right.len());
     assert!(ours.iter().zip(right).all(|(a, b)| a == b || close(a, b) == Some(true)), "{ours:?}\n{right:?}");
-}
-
-fn npy(kind: &str, shape: &str, items: &[u8]) -> Vec<u8> {
-    let header = format!("{{'descr': '{kind}', 'fortran_order': False, 'shape': {shape}, }}\n");
-    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), items].concat()
 }
 
 fn safetensors(folder: &Folder, name: &str, features: &[f32], labels: &[i64]) {

@@ -28,11 +28,16 @@ fn equal_numbers_are_one_class() {
 fn label_sets_come_from_one_column_or_several() {
     let expected =
         Targets::LabelSets { names: strings(&["a", "b"]), sets: vec![vec![0, 1], vec![], vec![0]] };
-    for text in ["x,label\n1,b;a\n2,\n3,a\n", "x,label\n1,\"['a', 'b']\"\n2,[]\n3,['a']\n"] {
+    for text in [
+        "x,label\n1,b;a\n2,\n3,a\n",
+        "x,label\n1,b|a\n2,\n3,a\n",
+        "x,label\n1,\"['a', 'b']\"\n2,[]\n3,['a']\n",
+    ] {
         assert_eq!(*train("t.csv", text, &task(Task::Multilabel)).data().targets(), expected);
     }
     let options = ReadOptions { label: strings(&["a", "b"]), ..task(Task::Multilabel) };
     assert_eq!(*train("t.csv", "b,x,a\n1,1,True\n0,2,0\n0,3,1\n", &options).data().targets(), expected);
+    assert_eq!(*train("t.csv", "b,x,a\n1,1,1\n-1,2,-1\n-1,3,1\n", &options).data().targets(), expected);
     train("t.csv", "b,x,a\n1,1,2\n", &options).refuses(&["\"a\"", "0 or 1"]);
 }
 

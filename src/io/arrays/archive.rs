@@ -95,7 +95,12 @@ impl Archive {
     pub(in crate::io) fn require(&self, role: &str) -> Result<Array> {
         match (self.get(role)?, &self.index) {
             (Some(array), _) => Ok(array),
-            (None, Index::Npy) => refuse!(Data, "an .npy file holds no {role}; pass --{role} FILE.npy"),
+            (None, Index::Npy) => {
+                refuse!(
+                    Data,
+                    "an .npy file holds no {role}; pass --labels FILE.npy, or --test-labels for --test"
+                )
+            }
             (None, _) => refuse!(
                 Data,
                 "there is no array called `{role}` among [{}]; save `features` [n, d] and `labels` [n]",
