@@ -57,6 +57,7 @@ mod solver;
 mod tensor_file;
 mod text_table;
 mod train;
+mod vector;
 
 pub use basis::PatchFeatures;
 pub use data::{Column, Dataset, ImageShape, Inputs, Preference, Schema, TableSchema, Targets, Task};

@@ -1,26 +1,35 @@
 //! One pass over the rows: weights in; loss, gradient and dual bound out.
 
 mod simd;
+mod sweep;
 mod tensor;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 pub(crate) use simd::SimdBackend;
 pub(crate) use tensor::TensorBackend;
 
 use crate::loss::RowLoss;
+use crate::simd::Precision;
 use crate::{Matrix, Result};
 
 /// This process's rows, and what they should score.
 pub(crate) struct Problem {
     pub(crate) features: Matrix,
     pub(crate) loss: Box<dyn RowLoss>,
-    pub(crate) weights: Option<Vec<f32>>,
     pub(crate) outputs: usize,
     pub(crate) segments: Vec<Segment>,
+}
+
+impl Problem {
+    /// The weight vectors that each row must be multiplied by.
+    fn products(&self) -> usize {
+        self.loss.width() - usize::from(self.loss.compares_outputs())
+    }
 }
 
 /// Consecutive rows that take part in the same outputs, as many as the loss is wide. All-pairs has a
@@ -47,16 +56,15 @@ impl Segment {
     }
 }
 
-/// Where to evaluate.
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
-    /// [outputs, columns], or `None` if they have not changed.
-    pub(crate) weights: Option<&'a [f64]>,
     pub(crate) bias: &'a [f64],
     /// The smoothing of kinks.
     pub(crate) mu: f64,
-    /// Whether the weights' gradient is wanted.
-    pub(crate) gradient: bool,
+    /// How to bring the weights' gradient up to date, if at all.
+    pub(crate) gradient: Option<Precision>,
+    /// Whether a sketch has been read since the backend started afresh, this pass included.
+    pub(crate) is_rough: bool,
     /// Whether to end by moving the dual centres to their maximisers.
     pub(crate) recentre: bool,
 }
@@ -67,35 +75,55 @@ pub(crate) struct Pass {
     pub(crate) minorant: f64,
     pub(crate) distance: f64,
     pub(crate) bias_gradient: Vec<f64>,
-    /// [outputs, columns], or empty if it was not wanted.
-    pub(crate) gradient: Vec<f64>,
 }
 
 impl Pass {
-    fn zeros(outputs: usize, weights: usize) -> Self {
-        Self {
-            value: 0.0,
-            minorant: 0.0,
-            distance: 0.0,
-            bias_gradient: vec![0.0; outputs],
-            gradient: vec![0.0; weights],
-        }
+    fn zeros(outputs: usize) -> Self {
+        Self { value: 0.0, minorant: 0.0, distance: 0.0, bias_gradient: vec![0.0; outputs] }
+    }
+
+    /// Adds the sums over some of a segment's rows.
+    fn add(&mut self, segment: &Segment, part: &Self) {
+        self.value += part.value;
+        self.minorant += part.minorant;
+        self.distance += part.distance;
+        segment.add_to(&mut self.bias_gradient, &part.bias_gradient);
     }
 }
 
+/// It starts with zero weights. Where it is given a precision, it may round the numbers that come with
+/// it, in place.
 pub(crate) trait Backend {
+    /// Sets the rows' weights, or makes them all one.
+    fn weigh(&mut self, row_weights: Option<Arc<[f32]>>) -> Result<()>;
+
+    /// Makes the next pass add `step` [outputs, columns] to the weights, in place of any step prepared
+    /// before. If the loss compares outputs, its last row must be zero.
+    fn prepare(&mut self, step: &mut [f32], precision: Precision);
+
     fn pass(&mut self, request: Request) -> Result<Pass>;
 
-    /// Makes the next pass, which must be given weights, owe nothing to earlier ones.
-    fn start_afresh(&mut self) {}
+    /// Adds the weights' gradient to `gradient` [outputs, columns]. Returns each output's total of the
+    /// slopes behind it.
+    fn gradient(&self, gradient: &mut [f64]) -> Vec<f64>;
+
+    /// Goes back to zero weights, and so forgets all rounding. The dual centres stay.
+    fn start_afresh(&mut self);
 
     /// The last pass's scores [rows, width], and the dual centres. If the loss compares
     /// outputs, a row's scores may all be off by one amount.
     fn state(&self) -> Result<[Cow<'_, [f32]>; 2]>;
 
-    /// Some `rows`, in rising order, times `vectors` [count, columns]: [rows, count]. It may be rough.
-    fn project(&self, rows: &[usize], vectors: Vec<f32>) -> Result<Vec<f32>>;
+    /// Some `rows`, in rising order, times `vectors` [count, columns]: [rows, count].
+    fn project(&self, rows: &[usize], vectors: &mut [f32], precision: Precision) -> Result<Vec<f32>>;
 
-    /// Sums of some `rows` weighted by `coefficients` [rows, count]: [count, columns]. It may be rough.
-    fn combine(&self, rows: &[usize], coefficients: &[f32], count: usize) -> Result<Vec<f64>>;
+    /// Sums of some `rows` weighted by `coefficients` [rows, count], as [count, columns], and the
+    /// total of the coefficients that each really had.
+    fn combine(
+        &self,
+        rows: &[usize],
+        coefficients: &[f32],
+        count: usize,
+        precision: Precision,
+    ) -> Result<(Vec<f64>, Vec<f64>)>;
 }

@@ -12,6 +12,8 @@ use candle_core::{DType, Device, Tensor, Var};
 use super::{Backend, Pass, Problem, Request};
 use crate::Result;
 use crate::device::free_bytes;
+use crate::simd::Precision;
+use crate::vector::update;
 
 pub(crate) struct TensorBackend {
     problem: Arc<Problem>,
@@ -19,6 +21,12 @@ pub(crate) struct TensorBackend {
     pieces: Vec<Piece>,
     /// The last pass's bias, for each segment.
     bias: Vec<Tensor>,
+    /// [outputs, columns], and what the next pass adds to them.
+    weights: Vec<f64>,
+    step: Option<Vec<f32>>,
+    /// The last gradient, and the totals of its slopes.
+    gradient: Vec<f64>,
+    totals: Vec<f64>,
 }
 
 /// A block of rows on the device.
@@ -57,20 +65,20 @@ impl TensorBackend {
                 let left = room.checked_sub(rows.len() * features.columns() * number);
                 room = left.unwrap_or(0);
                 let duals = loss.duals_of(&rows).len();
-                let weights =
-                    problem.weights.as_ref().map(|weights| Tensor::new(&weights[rows.clone()], device));
                 pieces.push(Piece {
                     segment,
                     resident: left.map(|_| upload(&problem, rows.clone(), device)).transpose()?,
                     targets: loss.targets(rows.clone(), device)?,
-                    weights: weights.transpose()?,
+                    weights: None,
                     products: Tensor::zeros((rows.len(), loss.width()), DType::F32, device)?,
                     centres: (duals > 0).then(|| Tensor::zeros(duals, DType::F32, device)).transpose()?,
                     rows,
                 });
             }
         }
-        Ok(Self { problem, device: device.clone(), pieces, bias: Vec::new() })
+        let weights = vec![0.0; problem.outputs * features.columns()];
+        let (bias, gradient, totals) = (Vec::new(), Vec::new(), Vec::new());
+        Ok(Self { problem, device: device.clone(), pieces, bias, weights, step: None, gradient, totals })
     }
 
     /// Each segment's rows of a matrix [outputs, columns].
@@ -121,7 +129,7 @@ impl Piece {
         request: Request,
     ) -> Result<Tensor> {
         let mut features = None;
-        if weights.is_some() || request.gradient {
+        if weights.is_some() || request.gradient.is_some() {
             let sent = self
                 .resident
                 .clone()
@@ -148,15 +156,32 @@ impl Piece {
 
         let columns = Tensor::cat(&[Tensor::stack(&terms, 1)?.detach(), slopes.clone()], 1)?;
         let sums = columns.to_dtype(DType::F64)?.sum(0)?;
-        let Some((features, unit)) = features.filter(|_| request.gradient) else { return Ok(sums) };
+        let Some((features, unit)) = request.gradient.and(features) else { return Ok(sums) };
         let gradient = (slopes.t()?.matmul(&features)?.to_dtype(DType::F64)? * unit)?;
         Ok(Tensor::cat(&[sums, gradient.flatten_all()?], 0)?)
     }
 }
 
 impl Backend for TensorBackend {
+    fn weigh(&mut self, row_weights: Option<Arc<[f32]>>) -> Result<()> {
+        for piece in &mut self.pieces {
+            let own =
+                row_weights.as_ref().map(|weights| Tensor::new(&weights[piece.rows.clone()], &self.device));
+            piece.weights = own.transpose()?;
+        }
+        Ok(())
+    }
+
+    fn prepare(&mut self, step: &mut [f32], _: Precision) {
+        self.step = Some(step.to_vec());
+    }
+
     fn pass(&mut self, request: Request) -> Result<Pass> {
-        let weights = request.weights.map(|weights| self.by_segment(weights)).transpose()?;
+        let mut weights = None;
+        if let Some(step) = self.step.take() {
+            update(&mut self.weights, &step, |weight, step| weight + f64::from(step));
+            weights = Some(self.by_segment(&self.weights)?);
+        }
         self.bias = self.by_segment(request.bias)?;
         let problem = &*self.problem;
         let mut totals: Vec<Option<Tensor>> = vec![None; problem.segments.len()];
@@ -165,21 +190,33 @@ impl Backend for TensorBackend {
             let sums = piece.pass(problem, weights.as_ref().map(|all| &all[at]), &self.bias[at], request)?;
             totals[at] = Some(totals[at].take().map_or(Ok(sums.clone()), |total| total + sums)?);
         }
-        let size = usize::from(request.gradient) * problem.outputs * problem.features.columns();
-        let mut pass = Pass::zeros(problem.outputs, size);
+        let mut pass = Pass::zeros(problem.outputs);
+        let mut gradient = request.gradient.map(|_| vec![0.0; self.weights.len()]);
         for (segment, total) in problem.segments.iter().zip(totals) {
             let Some(total) = total else { continue };
             let total = total.to_vec1::<f64>()?;
-            pass.value += total[0];
-            pass.minorant += total[1];
-            pass.distance += total[2];
-            let (bias_gradient, gradient) = total[3..].split_at(segment.outputs.len());
-            segment.add_to(&mut pass.bias_gradient, bias_gradient);
-            if request.gradient {
-                segment.add_to(&mut pass.gradient, gradient);
-            }
+            let (bias_gradient, sums) = total[3..].split_at(segment.outputs.len());
+            let bias_gradient = bias_gradient.to_vec();
+            pass.add(
+                segment,
+                &Pass { value: total[0], minorant: total[1], distance: total[2], bias_gradient },
+            );
+            gradient.iter_mut().for_each(|gradient| segment.add_to(gradient, sums));
+        }
+        if let Some(gradient) = gradient {
+            (self.gradient, self.totals) = (gradient, pass.bias_gradient.clone());
         }
         Ok(pass)
+    }
+
+    fn gradient(&self, gradient: &mut [f64]) -> Vec<f64> {
+        update(gradient, &self.gradient, |sum, own| sum + own);
+        self.totals.clone()
+    }
+
+    fn start_afresh(&mut self) {
+        self.weights.fill(0.0);
+        self.step = Some(vec![0.0; self.weights.len()]);
     }
 
     fn state(&self) -> Result<[Cow<'_, [f32]>; 2]> {
@@ -197,19 +234,26 @@ impl Backend for TensorBackend {
         Ok([scores.into(), centres.into()])
     }
 
-    fn project(&self, rows: &[usize], vectors: Vec<f32>) -> Result<Vec<f32>> {
+    fn project(&self, rows: &[usize], vectors: &mut [f32], _: Precision) -> Result<Vec<f32>> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let vectors = Tensor::from_vec(vectors, ((), self.problem.features.columns()), &self.device)?;
+        let vectors = Tensor::from_slice(vectors, ((), self.problem.features.columns()), &self.device)?;
         Ok(self.gather(rows)?.matmul(&vectors.t()?)?.flatten_all()?.to_vec1()?)
     }
 
-    fn combine(&self, rows: &[usize], coefficients: &[f32], count: usize) -> Result<Vec<f64>> {
+    fn combine(
+        &self,
+        rows: &[usize],
+        coefficients: &[f32],
+        count: usize,
+        _: Precision,
+    ) -> Result<(Vec<f64>, Vec<f64>)> {
         if rows.is_empty() {
-            return Ok(vec![0.0; count * self.problem.features.columns()]);
+            return Ok((vec![0.0; count * self.problem.features.columns()], vec![0.0; count]));
         }
         let coefficients = Tensor::from_slice(coefficients, (rows.len(), count), &self.device)?;
-        Ok(coefficients.t()?.matmul(&self.gather(rows)?)?.flatten_all()?.to_dtype(DType::F64)?.to_vec1()?)
+        let sums = coefficients.t()?.matmul(&self.gather(rows)?)?.flatten_all()?.to_dtype(DType::F64)?;
+        Ok((sums.to_vec1()?, coefficients.to_dtype(DType::F64)?.sum(0)?.to_vec1()?))
     }
 }

@@ -9,33 +9,30 @@ use super::{Backend, Problem, Request, Segment, TensorBackend};
 use crate::Matrix;
 use crate::loss::{Hinge, Labels, Rivals};
 use crate::random::seeded;
+use crate::simd::Precision::Full;
 
 const ROWS: usize = 50;
 const COLUMNS: usize = 6;
 
 /// Everything that a backend can be asked, over a pass, a recentring and another pass.
 fn answers(mut backend: TensorBackend) -> crate::Result<Vec<f64>> {
-    let weights: Vec<f64> = (0..3 * COLUMNS).map(|place| (place as f64).sin()).collect();
+    let mut weights: Vec<f32> = (0..3 * COLUMNS).map(|place| (place as f32).sin()).collect();
+    backend.weigh(Some((0..ROWS).map(|row| 0.5 + (row % 4) as f32).collect()))?;
+    backend.prepare(&mut weights, Full);
     let mut all = Vec::new();
-    for (weights, gradient) in [(Some(&weights[..]), true), (None, false), (None, true)] {
-        let pass = backend.pass(Request {
-            weights,
-            bias: &[0.1, 0.0, -0.2],
-            mu: 0.5,
-            gradient,
-            recentre: !gradient,
-        })?;
+    for gradient in [Some(Full), None, Some(Full)] {
+        let (bias, recentre) = (&[0.1, 0.0, -0.2], gradient.is_none());
+        let pass = backend.pass(Request { bias, mu: 0.5, gradient, is_rough: false, recentre })?;
+        let mut gradient = [0.0; 3 * COLUMNS];
+        backend.gradient(&mut gradient);
         all.extend(
-            [pass.value, pass.minorant, pass.distance]
-                .iter()
-                .chain(&pass.bias_gradient)
-                .chain(&pass.gradient),
+            [pass.value, pass.minorant, pass.distance].iter().chain(&pass.bias_gradient).chain(&gradient),
         );
     }
     all.extend(backend.state()?.concat().into_iter().map(f64::from));
     let rows = [0, 7, 8, 30, 49];
-    all.extend(backend.project(&rows, vec![0.5; 2 * COLUMNS])?.into_iter().map(f64::from));
-    all.extend(backend.combine(&rows, &[1.0, -2.0, 3.0, 0.5, 4.0], 1)?);
+    all.extend(backend.project(&rows, &mut [0.5; 2 * COLUMNS], Full)?.into_iter().map(f64::from));
+    all.extend(backend.combine(&rows, &[1.0, -2.0, 3.0, 0.5, 4.0], 1, Full)?.0);
     Ok(all)
 }
 
@@ -49,7 +46,6 @@ fn resident_and_streamed_blocks_give_the_same_pass() -> crate::Result<()> {
         let problem = Arc::new(Problem {
             features,
             loss: Box::new(Rivals { curve: Hinge(1.0), labels }),
-            weights: Some((0..ROWS).map(|row| 0.5 + (row % 4) as f32).collect()),
             outputs: 3,
             segments: vec![Segment { rows: 0..ROWS, outputs: vec![0, 1, 2] }],
         });

@@ -20,13 +20,6 @@ pub(crate) enum Basis {
 }
 
 impl Basis {
-    pub(crate) fn kind(&self) -> BasisKind {
-        match self {
-            Self::Rbf(_) => BasisKind::Rbf,
-            Self::Patches(_) => BasisKind::Patches,
-        }
-    }
-
     pub(crate) fn gamma(&self) -> Option<f64> {
         match self {
             Self::Rbf(rbf) => Some(rbf.gamma),

@@ -16,12 +16,13 @@ use crate::matrix::Multiplier;
 use crate::random::{sample, seeded};
 use crate::simd::{Precision, math, vectorize};
 use crate::tensor_file::{Reader, Writer};
+use crate::vector::dot;
 use crate::{Dataset, Matrix, Result, memory};
 
 const DEFAULT_SIZE: usize = 1000;
 const LARGEST_SIZE: usize = 16_384;
 /// Rows whose features are made at a time.
-const BLOCK: usize = 256;
+const BLOCK: usize = 96;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rbf {
@@ -72,11 +73,27 @@ impl Rbf {
         let columns = self.landmarks.len() / self.size;
         let landmarks =
             Mat::from_fn(self.size, columns, |row, column| f64::from(self.landmarks[row * columns + column]));
-        let products = &landmarks * landmarks.transpose();
-        let kernel = Mat::from_fn(self.size, self.size, |i, j| {
-            let distance = (products[(i, i)] + products[(j, j)] - 2.0 * products[(i, j)]).max(0.0);
-            // The small ridge stops close landmarks from magnifying the rounding of `f32` kernel values.
-            (-self.gamma * distance).exp() + if i == j { 1e-6 } else { 0.0 }
+        // Only the lower triangle is made and read.
+        let (mut kernel, full) = (Mat::zeros(self.size, self.size), BlockStructure::Rectangular);
+        let lower = BlockStructure::TriangularLower;
+        matmul(
+            &mut kernel,
+            lower,
+            Accum::Replace,
+            &landmarks,
+            full,
+            landmarks.transpose(),
+            full,
+            1.0,
+            Par::rayon(0),
+        );
+        let lengths: Vec<f64> = kernel.diagonal().column_vector().iter().copied().collect();
+        kernel.par_col_iter_mut().enumerate().for_each(|(j, column)| {
+            for (i, value) in column.iter_mut().enumerate().skip(j) {
+                let distance = (lengths[i] + lengths[j] - 2.0 * *value).max(0.0);
+                // The small ridge stops close landmarks from magnifying the rounding of `f32` kernel values.
+                *value = (-self.gamma * distance).exp() + if i == j { 1e-6 } else { 0.0 };
+            }
         });
         let Ok(factors) = kernel.llt(Side::Lower) else {
             refuse!(Options, "the RBF kernel is degenerate; lower --gamma")
@@ -89,9 +106,8 @@ impl Rbf {
     /// Each row's kernel value with each landmark, then whitened if that is asked for.
     pub(crate) fn features(&self, rows: &Matrix, whitening: Option<&Mat<f64>>) -> Result<Matrix> {
         let (columns, size) = (rows.columns(), self.size);
-        let lengths = |rows: &[f32]| {
-            rows.chunks_exact(columns).map(|row| row.iter().map(|x| x * x).sum()).collect::<Vec<f32>>()
-        };
+        let lengths =
+            |rows: &[f32]| rows.chunks_exact(columns).map(|row| dot(row, row) as f32).collect::<Vec<_>>();
         let (landmarks, gamma) = (lengths(&self.landmarks), self.gamma as f32);
         let products = Multiplier::new(
             &Matrix::from_vec(vec![0f32; columns], columns)?,

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use crate::cluster::Cluster;
+use crate::simd::vectorize;
 use crate::tensor_file::{Reader, Writer};
 use crate::{Dataset, Matrix, Result};
 
@@ -35,11 +36,15 @@ impl Scaling {
         let rows = scaled.par_chunks_mut(columns).with_min_len(256).enumerate();
         rows.for_each_with(vec![0.0; columns], |wide, (row, scaled)| {
             features.read_row(row, wide);
-            for ((scaled, value), (offset, scale)) in
-                scaled.iter_mut().zip(wide).zip(self.offset.iter().zip(&self.scale))
-            {
-                *scaled = ((*value - offset) * scale).clamp(-LARGEST, LARGEST) as f32;
-            }
+            let columns = scaled.iter_mut().zip(wide).zip(self.offset.iter().zip(&self.scale));
+            vectorize(
+                #[inline(always)]
+                || {
+                    for ((scaled, value), (offset, scale)) in columns {
+                        *scaled = ((*value - offset) * scale).clamp(-LARGEST, LARGEST) as f32;
+                    }
+                },
+            );
         });
         scaled
     }

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use candle_linear::{Dataset, Decisions, Inputs, Predictions, Schema};
 use rayon::prelude::*;
+use serde::{Serialize, Serializer};
 use serde_json::json;
 
 /// Rows that one thread formats at a time.
@@ -38,7 +39,21 @@ impl Extra<'_> {
 enum Answer<'a> {
     Label(&'a str),
     Labels(Vec<&'a str>),
-    Numbers(&'a [f32]),
+    Numbers(Vec<Number>),
+}
+
+/// Written with the digits of an `f32`, unless it has more.
+struct Number(f64);
+
+impl Serialize for Number {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let short = self.0 as f32;
+        if f64::from(short) == self.0 {
+            serializer.serialize_f32(short)
+        } else {
+            serializer.serialize_f64(self.0)
+        }
+    }
 }
 
 /// A spreadsheet runs a cell that starts like a formula, so such text gets a leading apostrophe.
@@ -58,13 +73,15 @@ impl Table<'_> {
     }
 
     fn answer(&self, row: usize) -> Answer<'_> {
-        let Predictions { decisions, scores, outputs, .. } = self.predictions;
+        let Predictions { decisions, outputs, .. } = self.predictions;
         let name = |class: &u32| self.inputs.names[*class as usize].as_str();
         match decisions {
             Decisions::Classes(classes) => Answer::Label(name(&classes[row])),
             Decisions::LabelSets(sets) => Answer::Labels(sets[row].iter().map(name).collect()),
             Decisions::Outliers(flags) => Answer::Label(if flags[row] { "outlier" } else { "inlier" }),
-            Decisions::Values(_) => Answer::Numbers(&scores[row * outputs..][..*outputs]),
+            Decisions::Values(values) => {
+                Answer::Numbers(values[row * outputs..][..*outputs].iter().copied().map(Number).collect())
+            }
         }
     }
 
@@ -113,7 +130,7 @@ impl Table<'_> {
             let prediction = match self.answer(row) {
                 Answer::Label(label) => json!(label),
                 Answer::Labels(labels) => json!(labels),
-                Answer::Numbers([number]) => json!(number),
+                Answer::Numbers(numbers) if numbers.len() == 1 => json!(numbers[0]),
                 Answer::Numbers(numbers) => json!(numbers),
             };
             let mut object = json!({"prediction": prediction});

@@ -95,6 +95,10 @@ impl Dataset {
         self.weights.as_deref()
     }
 
+    pub(crate) fn weight(&self, row: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[row].into())
+    }
+
     /// Where the features came from.
     pub fn schema(&self) -> &Schema {
         &self.schema

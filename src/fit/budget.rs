@@ -14,6 +14,7 @@ pub(super) struct Budget<'a> {
     per_row: f64,
     pass: f64,
     allowance: f64,
+    passes: usize,
 }
 
 impl<'a> Budget<'a> {
@@ -23,7 +24,35 @@ impl<'a> Budget<'a> {
             source.entries / source.rows * if source.problem.features.is_sparse() { 8.0 } else { 1.0 };
         let pass = source.rows * (2.0 * per_row + 100.0) * source.problem.loss.width() as f64 + 3e6;
         let allowance = (pass * (0.25 * passes as f64).max(2.0)).max(3e7);
-        Self { source, per_row, pass, allowance }
+        Self { source, per_row, pass, allowance, passes }
+    }
+
+    /// The steps that L-BFGS may remember: as many as cost little beside a pass, or are small anyway.
+    pub(super) fn history(&self) -> usize {
+        let weights = self.source.weight_count() as f64;
+        let affordable = (self.pass / 500.0).clamp(MOST_NUMBERS / 8.0, MOST_NUMBERS) / weights;
+        // Rehearsed steps are many, and soon out of date.
+        (affordable as usize).clamp(6, if self.rehearsed_rows().is_some() { 12 } else { 30 })
+    }
+
+    /// The rows to rehearse steps on, if a small share of them can stand for all.
+    pub(super) fn rehearsed_rows(&self) -> Option<usize> {
+        let (source, problem) = (self.source, &self.source.problem);
+        let is_able = source.is_simd
+            && problem.segments.len() == 1
+            && problem.loss.has_springs()
+            && !problem.features.is_sparse();
+        // Kinks make the Hessian a poor guide. Narrow rows cost more in the loss than in products.
+        let pays = !source.kinked && source.columns() >= 300 && self.pass >= 1e8;
+        // A row bends only a few outputs much, and each output needs about as many rows as it has weights.
+        let fewest = source.columns() as f64 * (0.25 * problem.outputs as f64).max(1.5);
+        let rows = (source.rows * 0.2).min(12.0 * fewest);
+        (is_able && pays && rows >= fewest).then_some(rows as usize)
+    }
+
+    /// The most steps to rehearse on so many rows: together, about a pass.
+    pub(super) fn rehearsals(&self, rows: f64) -> usize {
+        (1.2 * self.source.rows / rows.max(1.0)).min(12.0) as usize
     }
 
     fn sample(&self, rank: usize) -> f64 {
@@ -59,6 +88,12 @@ impl<'a> Budget<'a> {
         };
         let ranks = [2048, 1024, 512, 256, 128, 64, 32, 16, 8].into_iter();
         let ranks = ranks.filter(|&rank| rank < columns * 3 / 4 && rank as f64 <= 2.0 * self.source.rows);
+        // Many sparse columns differ in how often they occur more than they vary together. The diagonal
+        // sees to that, and a small subspace only blurs it.
+        let is_blurring = |rank: usize| {
+            self.source.problem.features.is_sparse() && 16 * rank < columns && self.passes < 100
+        };
+        let ranks = ranks.filter(|&rank| !is_blurring(rank));
         std::iter::once(columns).chain(ranks).find(fits).unwrap_or(0)
     }
 

@@ -1,21 +1,28 @@
 //! The solver works on centred, scaled columns. Features stay as stored, so the change of coordinates
 //! is made on the weights and on the gradient instead.
 
+use rayon::prelude::*;
+
 use crate::Matrix;
 use crate::cluster::Cluster;
 use crate::matrix::{Moments, Storage};
 use crate::random::{sample, seeded};
+use crate::simd::vectorize;
+use crate::vector::{Number, bands, dot, zipped};
 
 /// A mean this many standard deviations from zero is subtracted before `f32` kernels see the column.
 const LARGE_OFFSET: f64 = 32.0;
 /// From here on `f32` could not score the column either, so the model keeps an `f64` offset.
-const HUGE_OFFSET: f64 = 2000.0;
+pub(crate) const HUGE_OFFSET: f64 = 2000.0;
 
 /// The solver's column `j` is `(x_j − centre_j) · scale_j`, where `x` is what the backend reads.
 pub(super) struct Coordinates {
-    pub(super) centre: Vec<f64>,
+    centre: Vec<f64>,
     /// Zero for a constant column beside a bias, which gets no weight.
     pub(super) scale: Vec<f64>,
+    /// The inverse of each scale that has one.
+    pub(super) unscale: Vec<f64>,
+    pub(super) scaled_centre: Vec<f64>,
     /// The mean square of each of the solver's columns.
     pub(super) spread: Vec<f64>,
     /// What was subtracted from the user's features to make the backend's.
@@ -46,38 +53,28 @@ impl Coordinates {
         cluster: &dyn Cluster,
     ) -> (Self, Matrix) {
         let (bytes, columns) = (features.storage() == Some(Storage::U8), features.columns());
-        // Unscaled bytes need their moments only for preconditioning, which a sample serves.
-        let exact = standardise || !bytes || weights.is_some();
-        let Moments { mut mean, mut variance } = if exact {
-            features.moments(weights, cluster)
-        } else {
-            features.select(&sample(&mut seeded(0), features.rows(), 2048)).moments(None, cluster)
-        };
+        let sampled = if standardise { None } else { sampled_moments(features, weights, cluster) };
+        let exact = sampled.is_none();
+        let mut moments = sampled.unwrap_or_else(|| features.moments(weights, cluster));
 
         let mut features = features.clone();
-        let used = |&column: &usize| mean[column] != 0.0 || variance[column] != 0.0;
+        let used = |&column: &usize| moments.mean[column] != 0.0 || moments.variance[column] != 0.0;
         let kept = features.is_sparse().then(|| (0..columns).filter(used).collect::<Vec<_>>());
         let kept = kept.filter(|kept| (1..columns * 3 / 4).contains(&kept.len()));
         if let Some(kept) = &kept {
             features = features.keep_sparse_columns(kept);
-            [mean, variance] = [&mean, &variance].map(|all| kept.iter().map(|&column| all[column]).collect());
+            [moments.mean, moments.variance] = [&moments.mean, &moments.variance]
+                .map(|all| kept.iter().map(|&column| all[column]).collect());
         }
 
-        let beyond = |ratio: f64| -> Vec<f64> {
-            let movable = !bytes && !features.is_sparse();
-            let far =
-                |mean: f64, variance: f64| movable && variance > 0.0 && mean.abs() > ratio * variance.sqrt();
-            mean.iter()
-                .zip(&variance)
-                .map(|(&mean, &variance)| if far(mean, variance) { mean } else { 0.0 })
-                .collect()
-        };
+        let is_movable = !bytes && !features.is_sparse();
+        let beyond = |ratio: f64| moments.means_beyond(if is_movable { ratio } else { f64::INFINITY });
         let (shift, offset) = (beyond(LARGE_OFFSET), beyond(HUGE_OFFSET));
         if shift.iter().any(|&shift| shift != 0.0) {
             features = features.less(&shift);
         }
         let (mut centre, mut scale, mut spread) = (Vec::new(), Vec::new(), Vec::new());
-        for ((mean, &variance), shift) in mean.iter().zip(&variance).zip(&shift) {
+        for ((mean, &variance), shift) in moments.mean.iter().zip(&moments.variance).zip(&shift) {
             let factor = match variance {
                 0.0 if centred && exact => 0.0,
                 _ if standardise && variance > 0.0 => variance.sqrt().recip(),
@@ -87,28 +84,52 @@ impl Coordinates {
             spread.push(factor * factor * if centred { variance } else { variance + mean * mean });
             scale.push(factor);
         }
-        (Self { centre, scale, spread, shift, offset, kept, columns, centred }, features)
+        let unscale = scale.iter().map(|&scale| if scale > 0.0 { scale.recip() } else { 0.0 }).collect();
+        let scaled_centre = zipped(&centre, &scale, |centre, scale| centre * scale);
+        (
+            Self { centre, scale, unscale, scaled_centre, spread, shift, offset, kept, columns, centred },
+            features,
+        )
     }
 
-    /// The backend's weights for the solver's [count, columns], and each one's score at the centre.
-    pub(super) fn to_backend<T: Copy + Into<f64>>(&self, weights: &[T]) -> (Vec<f64>, Vec<f64>) {
-        let (mut scaled, mut at_centre) = (Vec::with_capacity(weights.len()), Vec::new());
-        for row in weights.chunks_exact(self.scale.len()) {
-            let first = scaled.len();
-            scaled.extend(row.iter().zip(&self.scale).map(|(&weight, scale)| weight.into() * scale));
-            at_centre.push(crate::solver::dot(&scaled[first..], &self.centre));
-        }
-        (scaled, at_centre)
+    /// The backend's weights for the solver's [count, columns].
+    pub(super) fn to_backend<T: Number>(&self, weights: &[T]) -> impl Iterator<Item = f64> {
+        let rows = weights.chunks_exact(self.scale.len());
+        rows.flat_map(|row| row.iter().zip(&self.scale).map(|(&weight, scale)| weight.into() * scale))
+    }
+
+    /// The score of the centre under one row of the backend's weights.
+    pub(super) fn at_centre(&self, weights: &[f32]) -> f64 {
+        dot(weights, &self.centre)
     }
 
     /// Turns sums of the backend's rows [count, columns] into sums of the solver's rows, given the
-    /// total coefficient of each sum.
-    pub(super) fn to_solver(&self, sums: &mut [f64], totals: &[f64]) {
-        for (row, total) in sums.chunks_exact_mut(self.scale.len()).zip(totals) {
-            for (sum, (centre, scale)) in row.iter_mut().zip(self.centre.iter().zip(&self.scale)) {
-                *sum = (*sum - total * centre) * scale;
-            }
-        }
+    /// total coefficient of each sum. They are multiplied by `factor`, and a multiple of a matrix may be added.
+    pub(super) fn to_solver(
+        &self,
+        sums: &mut [f64],
+        totals: &[f64],
+        factor: f64,
+        added: Option<(f64, &[f64])>,
+    ) {
+        let columns = self.scale.len();
+        bands(sums, columns).into_par_iter().for_each(|band| {
+            let (centre, scale) = (&self.centre[band.columns.clone()], &self.scale[band.columns.clone()]);
+            vectorize(
+                #[inline(always)]
+                || {
+                    for (index, (row, total)) in band.rows.into_iter().zip(totals).enumerate() {
+                        for (sum, (centre, scale)) in row.iter_mut().zip(centre.iter().zip(scale)) {
+                            *sum = (*sum - total * centre) * scale * factor;
+                        }
+                        if let Some((factor, added)) = added {
+                            let added = &added[index * columns + band.columns.start..];
+                            row.iter_mut().zip(added).for_each(|(sum, added)| *sum += factor * added);
+                        }
+                    }
+                },
+            );
+        });
     }
 
     /// The score at the user's origin of each of the solver's columns with weight 1.
@@ -118,9 +139,9 @@ impl Coordinates {
 
     /// Folds the coordinates into the solver's weights and biases (none if there is no free bias).
     pub(super) fn fold(&self, weights: &[f64], biases: &[f64]) -> Weights {
-        let (mut weight, at_centre) = self.to_backend(weights);
+        let mut weight: Vec<f64> = self.to_backend(weights).collect();
         let keeps_offset = self.centred && self.offset.iter().any(|&offset| offset != 0.0);
-        let mut bias = vec![0.0; at_centre.len()];
+        let mut bias = vec![0.0; weights.len() / self.scale.len()];
         for (output, row) in weight.chunks_exact_mut(self.scale.len()).enumerate().filter(|_| self.centred) {
             let free = biases.get(output).unwrap_or(&0.0);
             // The bias makes up for the rounding of the weights to `f32`.
@@ -138,4 +159,17 @@ impl Coordinates {
         }
         Weights { weight, bias, offset: keeps_offset.then(|| self.offset.clone()) }
     }
+}
+
+/// Unscaled columns need their moments only for preconditioning. A sample serves for that, if none has
+/// wild values (bytes cannot, nor can what has a sketch) or might need shifting.
+fn sampled_moments(features: &Matrix, weights: Option<&[f32]>, cluster: &dyn Cluster) -> Option<Moments> {
+    let bytes = features.storage() == Some(Storage::U8);
+    let is_tame = (bytes || features.roughness().is_some()) && weights.is_none();
+    if cluster.total(f64::from(!is_tame)) > 0.0 {
+        return None;
+    }
+    let moments = features.select(&sample(&mut seeded(0), features.rows(), 2048)).moments(None, cluster);
+    let is_near = |(mean, variance): (&f64, &f64)| mean.abs() <= 0.5 * LARGE_OFFSET * variance.sqrt();
+    (bytes || moments.mean.iter().zip(&moments.variance).all(is_near)).then_some(moments)
 }

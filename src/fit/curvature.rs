@@ -6,20 +6,30 @@ use rayon::prelude::*;
 use super::source::Source;
 use crate::Result;
 use crate::backend::Segment;
-use crate::loss::{Block, Terms};
+use crate::loss::{Block, Terms, Wants};
 use crate::matrix::split_evenly;
 use crate::random::Random;
 use crate::simd::math;
+
+/// A smooth loss can be steep where it is nearly straight, as softmax is for a class that has been
+/// ruled out wrongly. Steps would leap from there, so it is taken to bend by this times its slope squared.
+const GUARD: f32 = 0.3;
 
 /// Visits each of this process's rows, on all cores, with its slopes and weighted curvature in its
 /// segment's outputs. Each thread gathers into its own `T`; they are returned in row order.
 pub(super) fn visit<T: Default + Send>(
     source: &Source,
+    wants: Wants,
     visit: impl Fn(&mut T, &Segment, usize, &[f32], &[f32]) + Sync,
 ) -> Result<Vec<T>> {
     let [scores, centres] = source.backend.state()?;
     let (problem, loss) = (&*source.problem, &*source.problem.loss);
-    let (sharpness, width) = (source.mu.recip() as f32, loss.width());
+    let (sharpness, width, weights) = (source.mu.recip() as f32, loss.width(), &source.weights);
+    let guard = match wants {
+        _ if source.kinked => 0.0,
+        Wants::Springs => GUARD / 3.0,
+        _ => GUARD,
+    };
     let rows_of = |segment: &Segment| segment.rows.clone();
     let tasks =
         |segment| split_evenly(rows_of(segment), 100 * width).into_iter().map(move |rows| (segment, rows));
@@ -29,11 +39,16 @@ pub(super) fn visit<T: Default + Send>(
         for rows in loss.blocks(loss.boundary(rows.start)..loss.boundary(rows.end), 2048usize.div_ceil(width))
         {
             let (scores, centres) = (&scores[loss.scores_of(&rows)], &centres[loss.duals_of(&rows)]);
-            terms.fill(loss, &Block { rows: rows.clone(), scores, centres, sharpness });
+            terms.fill(loss, &Block { rows: rows.clone(), scores, centres, sharpness, wants });
             for ((row, slopes), curvature) in
                 rows.zip(terms.slopes.chunks_exact(width)).zip(terms.curvature.chunks_exact_mut(width))
             {
-                if let Some(weights) = &problem.weights {
+                if guard > 0.0 {
+                    for (curvature, slope) in curvature.iter_mut().zip(slopes) {
+                        *curvature = math::larger(*curvature, guard * (slope * slope).min(1.0));
+                    }
+                }
+                if let Some(weights) = weights {
                     curvature.iter_mut().for_each(|curvature| *curvature *= weights[row]);
                 }
                 visit(&mut gathered, segment, row, slopes, curvature);
@@ -47,15 +62,19 @@ pub(super) fn visit<T: Default + Send>(
 /// Each of this process's rows' total curvature, and each output's mean over all processes.
 pub(super) fn totals(source: &Source) -> Result<(Vec<f32>, Vec<f64>)> {
     let outputs = source.problem.outputs;
-    let parts = visit(source, |(by_row, by_output): &mut (Vec<f32>, Vec<f64>), segment, _, _, curvature| {
-        by_row.push(math::sum(curvature));
-        by_output.resize(outputs, 0.0);
-        segment
-            .outputs
-            .iter()
-            .zip(curvature)
-            .for_each(|(&output, &value)| by_output[output] += f64::from(value));
-    })?;
+    let parts = visit(
+        source,
+        Wants::Curvature,
+        |(by_row, by_output): &mut (Vec<f32>, Vec<f64>), segment, _, _, curvature| {
+            by_row.push(math::sum(curvature));
+            by_output.resize(outputs, 0.0);
+            segment
+                .outputs
+                .iter()
+                .zip(curvature)
+                .for_each(|(&output, &value)| by_output[output] += f64::from(value));
+        },
+    )?;
     let (mut by_row, mut by_output) = (Vec::new(), vec![0.0; outputs]);
     for (rows, sums) in parts {
         by_row.extend(rows);
@@ -67,7 +86,7 @@ pub(super) fn totals(source: &Source) -> Result<(Vec<f32>, Vec<f64>)> {
 
 /// The size of a slope that is not zero, `Σ r² / Σ |r|`, over all processes. It is 0 if all are.
 pub(super) fn typical_slope(source: &Source) -> Result<f64> {
-    let parts = visit(source, |sums: &mut [f64; 2], _, _, slopes, _| {
+    let parts = visit(source, Wants::Curvature, |sums: &mut [f64; 2], _, _, slopes, _| {
         let [squares, sizes] =
             slopes.iter().fold([0.0; 2], |sums, slope| [sums[0] + slope * slope, sums[1] + slope.abs()]);
         *sums = [sums[0] + f64::from(squares), sums[1] + f64::from(sizes)];

@@ -9,6 +9,7 @@ use super::linalg::gram;
 use super::source::Source;
 use super::subspace::Subspace;
 use crate::Result;
+use crate::loss::Wants;
 use crate::random::{Random, seeded};
 
 /// Blocks of `mean(curvature · z zᵀ)`, for `z` a row in the subspace followed by a 1.
@@ -17,12 +18,20 @@ pub(super) struct SampledHessian {
     blocks: Vec<Mat<f32>>,
     pub(super) coupled: bool,
     outputs: usize,
+    /// The curvature of each output that the blocks hold.
+    pub(super) held: Vec<f64>,
     /// Each of this process's rows' total curvature at the time.
     pub(super) by_row: Vec<f32>,
 }
 
 fn pair(a: usize, b: usize) -> usize {
     a * (a - 1) / 2 + b
+}
+
+/// The blocks that add up to an output's own.
+fn own_blocks(output: usize, outputs: usize, coupled: bool) -> impl Iterator<Item = usize> {
+    let others = (0..outputs).filter(move |&other| coupled && other != output);
+    others.map(move |other| pair(output.max(other), output.min(other))).chain((!coupled).then_some(output))
 }
 
 impl SampledHessian {
@@ -41,24 +50,28 @@ impl SampledHessian {
 
         let (mut places, normaliser) = (vec![None; by_row.len()], source.normaliser as f32);
         (0..).zip(&rows).for_each(|(place, &row)| places[row] = Some(place));
-        let parts = visit(source, |found: &mut Vec<(usize, u32, f32)>, segment, row, _, curvature| {
-            let Some(place) = places[row] else { return };
-            let boost = pool[place as usize].1 / normaliser;
-            let bent =
-                segment.outputs.iter().zip(curvature).filter(|&(_, &value)| value > 1e-3 * by_row[row]);
-            for (&a, &own) in bent.clone() {
-                if !coupled {
-                    found.push((a, place, own * boost));
-                    continue;
+        let parts = visit(
+            source,
+            Wants::Curvature,
+            |found: &mut Vec<(usize, u32, f32)>, segment, row, _, curvature| {
+                let Some(place) = places[row] else { return };
+                let boost = pool[place as usize].1 / normaliser;
+                let bent =
+                    segment.outputs.iter().zip(curvature).filter(|&(_, &value)| value > 1e-3 * by_row[row]);
+                for (&a, &own) in bent.clone() {
+                    if !coupled {
+                        found.push((a, place, own * boost));
+                        continue;
+                    }
+                    // A loss that compares outputs bends along their differences. Sharing each output's
+                    // curvature among its pairs like this is exact for the max rule and for two contenders.
+                    for (&b, &other) in bent.clone().take_while(|other| *other.0 < a) {
+                        let rest = (by_row[row] - own.max(other)).max(own.min(other));
+                        found.push((pair(a, b), place, own / rest * other * boost));
+                    }
                 }
-                // A loss that compares outputs bends along their differences. Sharing each output's
-                // curvature among its pairs like this is exact for the max rule and for two contenders.
-                for (&b, &other) in bent.clone().take_while(|other| *other.0 < a) {
-                    let rest = (by_row[row] - own.max(other)).max(own.min(other));
-                    found.push((pair(a, b), place, own / rest * other * boost));
-                }
-            }
-        })?;
+            },
+        )?;
         let mut by_block = vec![(Vec::new(), Vec::new()); if coupled { pair(outputs, 0) } else { outputs }];
         for (block, place, weight) in parts.into_iter().flatten() {
             by_block[block].0.push(place as usize);
@@ -78,19 +91,18 @@ impl SampledHessian {
         };
         let mut blocks: Vec<_> = by_block.into_par_iter().enumerate().map(block).collect();
         source.sum_lower(&mut blocks);
-        Ok(Self { blocks, coupled, outputs, by_row })
+        // A block's corner is its total curvature.
+        let corner = |block: usize| f64::from(blocks[block][(rank, rank)]);
+        let held =
+            (0..outputs).map(|output| own_blocks(output, outputs, coupled).map(corner).sum()).collect();
+        Ok(Self { blocks, coupled, outputs, held, by_row })
     }
 
     /// Adds an output's own block to the lower triangle of `matrix`.
     pub(super) fn add_diagonal(&self, output: usize, matrix: &mut Mat<f32>) {
         let size = matrix.nrows();
-        let mut add = |block: usize| *matrix += self.blocks[block].submatrix(0, 0, size, size);
-        if self.coupled {
-            (0..self.outputs)
-                .filter(|&other| other != output)
-                .for_each(|other| add(pair(output.max(other), output.min(other))));
-        } else {
-            add(output);
+        for block in own_blocks(output, self.outputs, self.coupled) {
+            *matrix += self.blocks[block].submatrix(0, 0, size, size);
         }
     }
 

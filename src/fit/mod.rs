@@ -3,32 +3,36 @@
 mod budget;
 mod coordinates;
 mod curvature;
+mod follower;
 mod hessian;
 mod linalg;
 mod objective;
 mod preconditioner;
+mod rehearsal;
 mod source;
+mod stepper;
 mod subspace;
 
 use std::sync::Arc;
 
+use budget::Budget;
 use candle_core::Device;
-use coordinates::Coordinates;
-pub(crate) use coordinates::Weights;
+pub(crate) use coordinates::{HUGE_OFFSET, Weights};
 use objective::Penalised;
-use preconditioner::Preconditioner;
 use source::Source;
 
 use crate::Result;
-use crate::backend::{Backend, Problem, SimdBackend, TensorBackend};
+use crate::backend::Problem;
 use crate::cluster::Cluster;
-use crate::solver::{Objective, Scope, Settings, Solution, Watcher, minimise};
+use crate::solver::{Descent, Objective, Scope, Settings, Solution, Watcher, minimise};
 
 /// A problem, and what else defines its objective.
 pub(crate) struct Job {
     pub(crate) problem: Problem,
-    /// The rows' weights in the columns' means and variances.
-    pub(crate) row_weights: Option<Vec<f32>>,
+    /// The rows' weights, whose mean is one.
+    pub(crate) row_weights: Option<Arc<[f32]>>,
+    /// Whether the loss has them already, as ranking does in its pairs.
+    pub(crate) is_weighted: bool,
     /// What the sum of losses over all processes is divided by.
     pub(crate) normaliser: f64,
     /// The typical size of a score.
@@ -42,6 +46,13 @@ pub(crate) struct Job {
     pub(crate) target_centre: Vec<f64>,
 }
 
+impl Job {
+    /// What each row's loss must be multiplied by.
+    pub(crate) fn loss_weights(&self) -> Option<Arc<[f32]>> {
+        self.row_weights.clone().filter(|_| !self.is_weighted)
+    }
+}
+
 /// How precisely to fit.
 #[derive(Clone, Copy)]
 pub(crate) struct Effort {
@@ -53,6 +64,7 @@ pub(crate) struct Effort {
 pub(crate) struct Fitter<'a> {
     objective: Penalised<'a>,
     point: Vec<f64>,
+    descent: Descent,
     at_zero: f64,
     target_centre: Vec<f64>,
 }
@@ -66,69 +78,25 @@ impl<'a> Fitter<'a> {
         seed: u64,
         cluster: &'a dyn Cluster,
     ) -> Result<Self> {
-        let (coordinates, features) = Coordinates::new(
-            &job.problem.features,
-            job.row_weights.as_deref(),
-            standardise,
-            job.centred,
-            cluster,
-        );
-        let problem = Arc::new(Problem { features: features.ready()?, ..job.problem });
-        let backend: Box<dyn Backend> = match device {
-            Some(device) => Box::new(TensorBackend::new(problem.clone(), device)?),
-            None => Box::new(SimdBackend::new(problem.clone())),
-        };
-        let rows = features.rows();
-        let mut totals =
-            [rows, features.entries(), problem.loss.duals_before(rows)].map(|count| count as f64);
-        cluster.sum(&mut totals);
-        let [rows, entries, duals] = totals;
-        let mut unit = job.unit;
-        if job.adds_origin {
-            // The weights will be near the mean row, so this is the spread of the scores.
-            unit = coordinates
-                .origin()
-                .zip(&coordinates.spread)
-                .map(|(mean, spread)| mean * mean * spread)
-                .sum::<f64>()
-                .sqrt()
-                .max(1e-6);
-        }
-        let (weights, biases) =
-            (problem.outputs * features.columns(), usize::from(job.bias) * problem.outputs);
-        let source = Source {
-            problem,
-            backend,
-            coordinates,
-            cluster,
-            normaliser: job.normaliser,
-            rows,
-            entries,
-            bias: job.bias,
-            mu: unit,
-        };
-        let preconditioner = Preconditioner::new(&source, seed);
-        let last = (vec![0.0; weights], Vec::new());
-        let mut objective = Penalised {
-            source,
-            preconditioner,
-            l2: 0.0,
-            adds_origin: job.adds_origin,
-            unit,
-            kinked: duals > 0.0,
-            on_kinks: 0.0,
-            evaluations: 0,
-            last,
-        };
-        let point = vec![0.0; weights + biases];
-        let at_zero = objective.evaluate(&point, Scope::Bias)?.value;
-        Ok(Self { objective, point, at_zero, target_centre: job.target_centre })
+        let (adds_origin, target_centre) = (job.adds_origin, job.target_centre.clone());
+        let source = Source::new(job, standardise, device, cluster)?;
+        let mut point = vec![0.0; source.problem.outputs * (source.columns() + usize::from(source.bias))];
+        let descent = Descent::new(Budget::new(&source, 0).history());
+        let mut objective = Penalised::new(source, adds_origin, seed);
+        let at_zero = objective.evaluate(&mut point, Scope::Bias)?.value;
+        Ok(Self { objective, point, descent, at_zero, target_centre })
+    }
+
+    /// Gives the rows other weights, of mean one, for the fits to come.
+    pub(crate) fn reweigh(&mut self, weights: Option<Arc<[f32]>>) -> Result<()> {
+        self.objective.source.weigh(weights)
     }
 
     /// A penalty of middling strength for these features, from which to search.
     pub(crate) fn typical_l2(&self) -> f64 {
-        let variance: f64 = self.objective.source.coordinates.spread.iter().sum();
-        let typical = 3e-4 * variance / if self.objective.kinked { self.objective.unit } else { 1.0 };
+        let source = &self.objective.source;
+        let variance: f64 = source.coordinates.spread.iter().sum();
+        let typical = 3e-4 * variance / if source.kinked { source.unit } else { 1.0 };
         if typical.is_normal() { typical } else { 1.0 }
     }
 
@@ -140,18 +108,23 @@ impl<'a> Fitter<'a> {
     }
 
     pub(crate) fn fit(&mut self, l2: f64, effort: Effort, watch: Watcher) -> Result<Solution> {
-        self.objective.l2 = l2;
+        let source = &self.objective.source;
         let settings = Settings {
             l2,
-            biases: self.point.len() - self.objective.last.0.len(),
+            biases: self.point.len() - source.weight_count(),
             tolerance: effort.tolerance,
             certify: effort.certify,
             max_passes: effort.max_passes,
             at_zero: self.at_zero,
-            unit: self.objective.unit,
-            kinked: self.objective.kinked,
+            unit: source.unit,
+            kinked: source.kinked,
+            roughness: source.roughness().unwrap_or(0.0),
         };
-        let solution = minimise(&mut self.objective, self.point.clone(), &settings, watch)?;
+        let rise = self.objective.set_l2(l2);
+
+        self.descent.change_penalty(rise, self.objective.source.weight_count());
+        let solution =
+            minimise(&mut self.objective, self.point.clone(), &mut self.descent, &settings, watch)?;
         self.point.clone_from(&solution.point);
         Ok(solution)
     }
@@ -162,7 +135,7 @@ impl<'a> Fitter<'a> {
         if self.objective.source.problem.segments.len() > 1 {
             return Ok(None);
         }
-        self.objective.evaluate(&self.point, Scope::Bias)?;
+        self.objective.evaluate(&mut self.point, Scope::Bias)?;
         let [scores, _] = self.objective.source.backend.state()?;
         let mut scores = scores.into_owned();
         scores
@@ -174,7 +147,7 @@ impl<'a> Fitter<'a> {
 
     /// The last fit's weights, for the user's features.
     pub(crate) fn weights(&self) -> Weights {
-        let (weights, biases) = self.point.split_at(self.objective.last.0.len());
+        let (weights, biases) = self.point.split_at(self.objective.source.weight_count());
         let mut folded = self.objective.source.coordinates.fold(weights, biases);
         folded.bias.iter_mut().zip(&self.target_centre).for_each(|(bias, centre)| *bias += centre);
         folded

@@ -3,6 +3,7 @@
 //! Within the subspace where the rows vary most it is dense: a block for each output, or one for all
 //! of them together. Outside that subspace it is diagonal.
 
+use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
@@ -13,8 +14,12 @@ use super::linalg::Cholesky;
 use super::source::Source;
 use super::subspace::Subspace;
 use crate::Result;
-use crate::random::{Random, seeded};
-use crate::simd::math;
+use crate::random::Random;
+use crate::simd::{math, vectorize};
+use crate::vector::{bands, centre};
+
+/// Passes.
+const LONG_FIT: usize = 24;
 
 pub(super) struct Preconditioner {
     subspace: Subspace,
@@ -28,11 +33,10 @@ pub(super) struct Preconditioner {
     outside: Vec<f64>,
     l2: f64,
     compares_outputs: bool,
-    random: Random,
 }
 
 impl Preconditioner {
-    pub(super) fn new(source: &Source, seed: u64) -> Self {
+    pub(super) fn new(source: &Source) -> Self {
         Self {
             subspace: Subspace::empty(source.columns()),
             sampled: None,
@@ -41,32 +45,37 @@ impl Preconditioner {
             outside: Vec::new(),
             l2: f64::NAN,
             compares_outputs: source.problem.loss.compares_outputs(),
-            random: seeded(seed.wrapping_add(source.cluster.rank() as u64)),
         }
     }
 
-    /// The mean curvature of a row, over all its outputs.
-    pub(super) fn total_curvature(&self) -> f64 {
-        self.curvature.iter().sum()
+    /// Each output's mean curvature.
+    pub(super) fn curvature(&self) -> &[f64] {
+        &self.curvature
     }
 
     /// Rebuilds whatever the last point, the penalty or a larger budget has put out of date. Returns
     /// about how many passes a rebuild costs.
-    pub(super) fn refresh(&mut self, source: &Source, l2: f64, passes: usize) -> Result<f64> {
+    pub(super) fn refresh(
+        &mut self,
+        source: &Source,
+        l2: f64,
+        passes: usize,
+        random: &mut Random,
+    ) -> Result<f64> {
         let budget = Budget::new(source, passes);
         if budget.rank() > self.subspace.rank() {
-            self.subspace = Subspace::new(source, budget.rank(), &mut self.random)?;
+            self.subspace = Subspace::new(source, budget.rank(), random)?;
             (self.sampled, self.l2) = (None, f64::NAN);
         }
         let rank = self.subspace.rank();
+
         let (by_row, by_output) = totals(source)?;
         let change = self.change(&by_row, source);
         let coupled = budget.couples(rank) || self.sampled.as_ref().is_some_and(|sampled| sampled.coupled);
         // A fit that has gone on for long is one in which a few rows matter much.
-        let stale = rank > 0 && change > if passes < 24 { 0.25 } else { 0.02 };
+        let stale = rank > 0 && change > if passes < LONG_FIT { 0.2 } else { 0.02 };
         if stale {
-            self.sampled =
-                Some(SampledHessian::new(source, &self.subspace, by_row, coupled, &mut self.random)?);
+            self.sampled = Some(SampledHessian::new(source, &self.subspace, by_row, coupled, random)?);
         }
 
         let floor = (1e-3 * by_output.iter().sum::<f64>() / by_output.len() as f64)
@@ -102,7 +111,10 @@ impl Preconditioner {
         // are about to bend. Less is needed as steps get short.
         let prior = if self.sampled.is_some() { (0.2 / (10.0 + passes as f64)).max(1e-3) } else { 1.0 };
         let block = |output: usize| {
-            let alike = (prior * self.curvature[output]) as f32;
+            // So is whatever curvature was spread too thinly to be sampled.
+            let missing =
+                self.sampled.as_ref().map_or(0.0, |sampled| self.curvature[output] - sampled.held[output]);
+            let alike = (prior * self.curvature[output]).max(missing) as f32;
             let mut block = Mat::from_fn(size, size, |i, j| {
                 alike * if i.max(j) < rank { moments[(i, j)] } else { f32::from(i == j) }
             });
@@ -119,75 +131,76 @@ impl Preconditioner {
     }
 
     /// For the biases alone.
-    pub(super) fn apply_to_bias(&self, gradient: &mut [f64]) {
-        gradient.iter_mut().zip(&self.curvature).for_each(|(slope, curvature)| *slope /= curvature);
+    pub(super) fn apply_to_bias(&self, gradient: &mut [f32]) {
+        for (slope, curvature) in gradient.iter_mut().zip(&self.curvature) {
+            *slope = (f64::from(*slope) / curvature) as f32;
+        }
     }
 
     /// For the weights [outputs, columns] followed by any biases.
-    pub(super) fn apply(&self, gradient: &mut [f64]) {
+    pub(super) fn apply(&self, gradient: &mut [f32]) {
         let columns = self.outside.len();
         let (weights, biases) = gradient.split_at_mut(self.curvature.len() * columns);
         if self.subspace.rank() == 0 {
-            weights.par_chunks_mut(columns).enumerate().for_each(|(output, row)| {
-                row.iter_mut().zip(self.diagonal(output)).for_each(|(slope, inverse)| *slope *= inverse);
-            });
+            self.apply_diagonal(weights);
             self.apply_to_bias(biases);
         } else {
             self.apply_with_subspace(weights, biases);
         }
+        // A loss that compares outputs cannot see what they have in common, so the optimum has none of that.
         if self.compares_outputs {
-            centre(weights, columns);
-            centre(biases, 1);
+            let all = bands(weights, columns).into_iter().chain(bands(biases, 1));
+            vectorize(
+                #[inline(always)]
+                || all.filter(|band| !band.rows.is_empty()).for_each(|mut band| centre(&mut band.rows)),
+            );
         }
     }
 
-    fn diagonal(&self, output: usize) -> impl Iterator<Item = f64> + '_ {
-        self.outside.iter().map(move |spread| (self.curvature[output] * spread + self.l2 + 1e-30).recip())
+    fn apply_diagonal(&self, weights: &mut [f32]) {
+        vectorize(
+            #[inline(always)]
+            || {
+                for (row, curvature) in weights.chunks_exact_mut(self.outside.len()).zip(&self.curvature) {
+                    for (slope, spread) in row.iter_mut().zip(&self.outside) {
+                        *slope = (f64::from(*slope) / (curvature * spread + self.l2 + 1e-30)) as f32;
+                    }
+                }
+            },
+        );
     }
 
-    fn apply_with_subspace(&self, weights: &mut [f64], biases: &mut [f64]) {
+    fn apply_with_subspace(&self, weights: &mut [f32], biases: &mut [f32]) {
         let (basis, outputs) = (self.subspace.basis.as_ref(), self.curvature.len());
         let (columns, rank) = basis.shape();
-        let add_product = |to: MatMut<f32>, factor: f32, left: MatRef<f32>, right: MatRef<f32>| {
-            let threads = if columns * rank * outputs > 1 << 25 { Par::rayon(0) } else { Par::Seq };
-            faer::linalg::matmul::matmul(to, Accum::Add, left, right, factor, threads);
-        };
         // Each output's column of `inside` is its gradient in the subspace, followed by its bias's.
         let size = rank + biases.len() / outputs;
-        let mut stacked = vec![0.0; size * outputs];
-        let mut rest: Vec<f32> = weights.iter().map(|&slope| slope as f32).collect();
-        let mut rest = MatMut::from_column_major_slice_mut(&mut rest, columns, outputs);
-        let mut inside = MatMut::from_column_major_slice_mut(&mut stacked, size, outputs);
-        add_product(inside.as_mut().subrows_mut(0, rank), 1.0, basis.transpose(), rest.as_ref());
-        add_product(rest.as_mut(), -1.0, basis, inside.as_ref().subrows(0, rank));
-        biases.iter().enumerate().for_each(|(output, &slope)| inside[(rank, output)] = slope as f32);
-        for (output, slopes) in rest.as_mut().col_iter_mut().enumerate() {
-            let scaled = slopes.iter_mut().zip(self.diagonal(output));
-            scaled.for_each(|(slope, inverse)| *slope *= if rank < columns { inverse as f32 } else { 0.0 });
+        let mut inside = vec![0.0; size * outputs];
+        let project = |inside: &mut [f32], factor: f32, weights: &[f32]| {
+            let inside = MatMut::from_column_major_slice_mut(inside, size, outputs).subrows_mut(0, rank);
+            let weights = MatRef::from_column_major_slice(weights, columns, outputs);
+            matmul(inside, Accum::Add, basis.transpose(), weights, factor, Par::Seq);
+        };
+        let expand = |weights: &mut [f32], factor: f32, inside: &[f32]| {
+            let inside = MatRef::from_column_major_slice(inside, size, outputs).subrows(0, rank);
+            let weights = MatMut::from_column_major_slice_mut(weights, columns, outputs);
+            matmul(weights, Accum::Add, basis, inside, factor, Par::Seq);
+        };
+        project(&mut inside, 1.0, weights);
+        inside.chunks_exact_mut(size).zip(&*biases).for_each(|(inside, &slope)| inside[rank] = slope);
+        if rank < columns {
+            expand(weights, -1.0, &inside);
+            self.apply_diagonal(weights);
+        } else {
+            weights.fill(0.0);
         }
 
-        let parts = stacked.par_chunks_mut(size * outputs / self.blocks.len()).zip(&self.blocks);
+        let parts = inside.par_chunks_mut(size * outputs / self.blocks.len()).zip(&self.blocks);
         parts.with_min_len((1 << 20) / (size * size) + 1).for_each(|(part, block)| block.solve(part));
 
         // What the diagonal moved into the subspace is taken out again.
-        let mut inside = MatMut::from_column_major_slice_mut(&mut stacked, size, outputs);
-        add_product(inside.as_mut().subrows_mut(0, rank), -1.0, basis.transpose(), rest.as_ref());
-        add_product(rest.as_mut(), 1.0, basis, inside.as_ref().subrows(0, rank));
-        biases.iter_mut().enumerate().for_each(|(output, step)| *step = inside[(rank, output)].into());
-        for (row, steps) in weights.chunks_exact_mut(columns).zip(rest.as_ref().col_iter()) {
-            row.iter_mut().zip(steps.iter()).for_each(|(slope, &step)| *slope = step.into());
-        }
-    }
-}
-
-/// Removes what the rows of a matrix have in common. A loss that compares outputs cannot see that part,
-/// so the optimum has none.
-fn centre(matrix: &mut [f64], columns: usize) {
-    let (mut mean, share) = (vec![0.0; columns], columns as f64 / matrix.len() as f64);
-    for row in matrix.chunks_exact(columns) {
-        mean.iter_mut().zip(row).for_each(|(mean, value)| *mean += share * value);
-    }
-    for row in matrix.chunks_exact_mut(columns) {
-        row.iter_mut().zip(&mean).for_each(|(value, mean)| *value -= mean);
+        project(&mut inside, -1.0, weights);
+        expand(weights, 1.0, &inside);
+        inside.chunks_exact(size).zip(biases).for_each(|(inside, step)| *step = inside[rank]);
     }
 }

@@ -2,31 +2,119 @@
 
 use std::sync::Arc;
 
+use candle_core::Device;
 use faer::{Mat, MatRef};
 
+use super::Job;
 use super::coordinates::Coordinates;
 use crate::Result;
-use crate::backend::{Backend, Problem};
+use crate::backend::{Backend, Problem, SimdBackend, TensorBackend};
 use crate::cluster::Cluster;
+use crate::simd::{InstructionSet, Precision};
 
 pub(super) struct Source<'a> {
     pub(super) problem: Arc<Problem>,
     pub(super) backend: Box<dyn Backend>,
+    pub(super) is_simd: bool,
+    /// The quickest products that all processes can make alike.
+    pub(super) fastest: Precision,
     pub(super) coordinates: Coordinates,
     pub(super) cluster: &'a dyn Cluster,
+    /// The rows' weights in the loss.
+    pub(super) weights: Option<Arc<[f32]>>,
     /// What sums of losses are divided by.
     pub(super) normaliser: f64,
     /// The rows, and the stored numbers, of all processes.
     pub(super) rows: f64,
     pub(super) entries: f64,
     pub(super) bias: bool,
-    /// The smoothing of kinks.
+    /// The typical size of a score.
+    pub(super) unit: f64,
+    /// Whether the loss has kinks, and how far they are smoothed.
+    pub(super) kinked: bool,
     pub(super) mu: f64,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    /// With a device, passes run on tensors there. Otherwise they run on the SIMD kernels.
+    pub(super) fn new(
+        job: Job,
+        standardise: bool,
+        device: Option<&Device>,
+        cluster: &'a dyn Cluster,
+    ) -> Result<Self> {
+        let weights = job.loss_weights();
+        let (coordinates, features) = Coordinates::new(
+            &job.problem.features,
+            job.row_weights.as_deref(),
+            standardise,
+            job.centred,
+            cluster,
+        );
+        let mut features = features.ready()?;
+        if device.is_none() {
+            features = features.sketched(job.problem.loss.width(), cluster)?;
+        }
+        let rounds = device.is_none() && features.gains_by_rounding();
+        let kinds = cluster.gather((
+            rounds,
+            features.roughness().is_some(),
+            InstructionSet::current().name().to_owned(),
+        ));
+        let rounds = rounds && kinds.iter().all(|kind| *kind == kinds[0]);
+
+        let rows = features.rows();
+        let mut totals =
+            [rows, features.entries(), job.problem.loss.duals_before(rows)].map(|count| count as f64);
+        cluster.sum(&mut totals);
+        let [rows, entries, duals] = totals;
+        let mut unit = job.unit;
+        if job.adds_origin {
+            // The weights will be near the mean row, so this is the spread of the scores.
+            let terms =
+                coordinates.origin().zip(&coordinates.spread).map(|(mean, spread)| mean * mean * spread);
+            unit = terms.sum::<f64>().sqrt().max(1e-6);
+        }
+        let problem = Arc::new(Problem { features, ..job.problem });
+        let mut source = Self {
+            backend: match device {
+                Some(device) => Box::new(TensorBackend::new(problem.clone(), device)?),
+                None => Box::new(SimdBackend::new(problem.clone())),
+            },
+            is_simd: device.is_none(),
+            fastest: if rounds { Precision::Coarse } else { Precision::Full },
+            problem,
+            coordinates,
+            cluster,
+            weights: None,
+            normaliser: job.normaliser,
+            rows,
+            entries,
+            bias: job.bias,
+            unit,
+            kinked: duals > 0.0,
+            mu: unit,
+        };
+        source.weigh(weights)?;
+        Ok(source)
+    }
+
+    pub(super) fn weigh(&mut self, weights: Option<Arc<[f32]>>) -> Result<()> {
+        self.weights.clone_from(&weights);
+        self.backend.weigh(weights)
+    }
+
+    /// That of the features' sketch, if coarse products read one.
+    pub(super) fn roughness(&self) -> Option<f64> {
+        self.problem.features.roughness()
+    }
+
     pub(super) fn columns(&self) -> usize {
         self.problem.features.columns()
+    }
+
+    pub(super) fn weight_count(&self) -> usize {
+        self.problem.outputs * self.columns()
     }
 
     /// This process's part of a sample of `count` rows.
@@ -36,10 +124,21 @@ impl Source<'_> {
 
     /// This process's `rows` times `basis` [columns, rank], as [rows, rank] row by row.
     pub(super) fn project(&self, rows: &[usize], basis: MatRef<f32>) -> Result<Vec<f32>> {
-        let vectors: Vec<f32> = basis.col_iter().flat_map(|vector| vector.iter().copied()).collect();
-        let (vectors, at_centre) = self.coordinates.to_backend(&vectors);
-        let mut projected =
-            self.backend.project(rows, vectors.iter().map(|&value| value as f32).collect())?;
+        let columns = self.columns();
+        let mut vectors = Vec::with_capacity(columns * basis.ncols());
+        for vector in basis.col_iter() {
+            vectors.extend(
+                vector
+                    .iter()
+                    .zip(&self.coordinates.scale)
+                    .map(|(&part, scale)| (f64::from(part) * scale) as f32),
+            );
+        }
+        // A basis of all columns holds directions of so little variance that any rounding would swamp it.
+        let precision = if basis.ncols() < columns { self.fastest } else { Precision::Full };
+        let mut projected = self.backend.project(rows, &mut vectors, precision)?;
+        let at_centre: Vec<f64> =
+            vectors.chunks_exact(columns).map(|vector| self.coordinates.at_centre(vector)).collect();
         for row in projected.chunks_exact_mut(basis.ncols()) {
             row.iter_mut().zip(&at_centre).for_each(|(value, &centre)| *value -= centre as f32);
         }
@@ -48,11 +147,8 @@ impl Source<'_> {
 
     /// Sums, over all processes, of `rows` weighted by `coefficients` [rows, rank]: [columns, rank].
     pub(super) fn combine(&self, rows: &[usize], coefficients: &[f32], rank: usize) -> Result<Mat<f32>> {
-        let (mut sums, mut totals) = (self.backend.combine(rows, coefficients, rank)?, vec![0.0; rank]);
-        for row in coefficients.chunks_exact(rank) {
-            totals.iter_mut().zip(row).for_each(|(total, &value)| *total += f64::from(value));
-        }
-        self.coordinates.to_solver(&mut sums, &totals);
+        let (mut sums, totals) = self.backend.combine(rows, coefficients, rank, self.fastest)?;
+        self.coordinates.to_solver(&mut sums, &totals, 1.0, None);
         self.cluster.sum(&mut sums);
         let columns = self.columns();
         Ok(Mat::from_fn(columns, rank, |column, vector| sums[vector * columns + column] as f32))

@@ -28,7 +28,7 @@ impl Subspace {
 
     /// The rows to sample for a given rank.
     pub(super) fn sample_size(rank: usize) -> usize {
-        (12 * rank).max(1024)
+        (16 * rank).max(1024)
     }
 
     pub(super) fn new(source: &Source, rank: usize, random: &mut Random) -> Result<Self> {

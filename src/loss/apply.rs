@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use candle_core::{CpuStorage, CustomOp1, DType, Device, Layout, Result, Shape, Tensor, bail};
 use rayon::prelude::*;
 
-use super::{Block, RowLoss, Terms};
+use super::{Block, RowLoss, Terms, Wants};
 use crate::simd::math;
 
 /// How the rows' losses become the result.
@@ -160,7 +160,10 @@ impl CustomOp1 for Fused {
                 let rows = index * size..index * size + values.len();
                 zeros.resize(loss.duals_of(&rows).len(), 0.0);
                 let scores = &scores[loss.scores_of(&rows)];
-                terms.fill(loss, &Block { rows, scores, centres: zeros, sharpness: Block::SHARP });
+                terms.fill(
+                    loss,
+                    &Block { rows, scores, centres: zeros, sharpness: Block::SHARP, wants: Wants::Nothing },
+                );
                 values.copy_from_slice(&terms.value);
                 math::map(&terms.slopes, slopes, |slope| slope * factor as f32);
             },

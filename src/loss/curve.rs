@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use candle_core::{Result, Tensor};
 
-use super::row_loss::{Block, Smoothed, Terms};
+use super::row_loss::{Block, Smoothed, Terms, Wants};
 use crate::simd::math;
 
 pub(crate) trait Curve: Copy + Send + Sync + 'static {
@@ -87,7 +87,7 @@ impl Terms {
                 &mut buffer[..]
             });
         trace(curve, block, z, value, minorant, slope, curvature);
-        if C::KINKED {
+        if C::KINKED && block.wants == Wants::Bounds {
             self.duals.copy_from_slice(slope);
             for ((distance, slope), centre) in distance.iter_mut().zip(&*slope).zip(block.centres) {
                 *distance = (slope - centre) * (slope - centre);
@@ -97,9 +97,9 @@ impl Terms {
 
     /// Gives a row the sum of some points.
     #[inline(always)]
-    pub(super) fn total<C: Curve>(&mut self, row: usize, points: Range<usize>) {
+    pub(super) fn total<C: Curve>(&mut self, row: usize, points: Range<usize>, block: &Block) {
         self.value[row] = math::sum(&self.points.value[points.clone()]);
-        if C::KINKED {
+        if C::KINKED && block.wants == Wants::Bounds {
             self.minorant[row] = math::sum(&self.points.minorant[points.clone()]);
             self.distance[row] = math::sum(&self.points.distance[points]);
         }
@@ -119,6 +119,13 @@ fn trace<C: Curve>(
 ) {
     let (centres, sharpness) = (if C::KINKED { block.centres } else { z }, block.sharpness);
     let outputs = value.iter_mut().zip(minorant).zip(slope.iter_mut().zip(curvature));
+    if block.wants == Wants::Nothing {
+        for ((&z, &centre), ((value, _), (slope, _))) in z.iter().zip(centres).zip(outputs) {
+            let point = curve.at(z, centre, sharpness);
+            (*value, *slope) = (point.value, point.slope);
+        }
+        return;
+    }
     for ((&z, &centre), ((value, minorant), (slope, curvature))) in z.iter().zip(centres).zip(outputs) {
         let point = curve.at(z, centre, sharpness);
         (*value, *minorant, *slope, *curvature) = (point.value, point.minorant, point.slope, point.curvature);

@@ -136,6 +136,10 @@ impl RowLoss for Groups {
         1
     }
 
+    fn has_springs(&self) -> bool {
+        false
+    }
+
     fn boundary(&self, row: usize) -> usize {
         self.starts[self.starts.partition_point(|&start| start < row)]
     }
@@ -167,7 +171,13 @@ impl RowLoss for Groups {
         let (held, mut terms) = (scores.to_dtype(DType::F32)?.to_vec1()?, Terms::default());
         terms.fill(
             self,
-            &Block { rows: first..first + held.len(), scores: &held, centres: &[], sharpness: 1.0 },
+            &Block {
+                rows: first..first + held.len(),
+                scores: &held,
+                centres: &[],
+                sharpness: 1.0,
+                wants: super::Wants::Nothing,
+            },
         );
         let tensor = |values| Tensor::from_vec(values, held.len(), scores.device())?.to_dtype(scores.dtype());
         tensor(terms.value)? + (tensor(terms.slopes)? * (&scores - scores.detach())?)?

@@ -10,7 +10,7 @@ use candle_core::{Device, Result, Tensor};
 use super::apply::{Labels, apply, is_label};
 use super::curve::positive;
 use super::row_loss::Smoothed;
-use super::{Block, Options, RowLoss, Terms};
+use super::{Block, Options, RowLoss, Terms, Wants};
 use crate::simd::{math, vectorize};
 
 /// `max_{c≠y} max(0, margin + s_c − s_y)`, with the shapes of [`hinge`](super::hinge).
@@ -84,64 +84,113 @@ impl RowLoss for MaxHinge {
     }
 
     fn kernel(&self, block: &Block, terms: &mut Terms) {
-        let (classes, margin) = (self.width(), self.margin as f32);
-        let (mut shortfalls, mut contenders) = (vec![0.0; classes], vec![(0, 0.0); classes]);
-        for buffer in [&mut terms.duals, &mut terms.slopes, &mut terms.curvature] {
-            buffer.fill(0.0);
-        }
+        let mut classes = vec![Class::default(); self.width()];
         vectorize(
             #[inline(always)]
             || {
-                for (row, &label) in self.labels.labels[block.rows.clone()].iter().enumerate() {
-                    let (first, label) = (row * classes, label as usize);
-                    let (scores, centres) =
-                        (&block.scores[first..][..classes], &block.centres[first..][..classes]);
-                    math::map(scores, &mut shortfalls, |score| score - scores[label] + margin);
-                    shortfalls[label] = 0.0;
-                    let worst = math::max(&shortfalls);
-
-                    // The top entry is at least 0 and gets at most 1, so none below −1 gets a share.
-                    let mut count = 0;
-                    for (class, (shortfall, centre)) in shortfalls.iter().zip(centres).enumerate() {
-                        contenders[count] = (class, centre + (shortfall - worst) * block.sharpness);
-                        count += usize::from(contenders[count].1 > -1.0);
-                    }
-                    let (kept, level) = project(&mut contenders[..count]);
-
-                    let (mut minorant, mut pushed) = (0.0, 0.0);
-                    let curvature = block.sharpness * (1.0 - 1.0 / kept.len() as f32);
-                    for &(class, free) in kept {
-                        let share = positive(free - level);
-                        minorant += share * shortfalls[class];
-                        pushed += if class == label { 0.0 } else { share };
-                        (terms.duals[first + class], terms.slopes[first + class]) = (share, share);
-                        terms.curvature[first + class] = curvature;
-                    }
-                    terms.slopes[first + label] = -pushed;
-                    let moves = terms.duals[first..][..classes].iter().zip(centres);
-                    terms.distance[row] = moves.map(|(dual, centre)| (dual - centre) * (dual - centre)).sum();
-                    let broken = scores.iter().fold(false, |broken, score| broken | score.is_nan());
-                    (terms.value[row], terms.minorant[row]) =
-                        (if broken { f32::NAN } else { worst }, minorant);
-                }
+                (0..block.rows.len()).step_by(LANES).for_each(
+                    #[inline(always)]
+                    |first| self.lanes(block, first, &mut classes, terms),
+                )
             },
         );
     }
 }
 
-/// The entries that keep a share of the simplex, and the level to subtract from them.
+/// Rows that are worked on side by side, since one alone would be all branches.
+const LANES: usize = 8;
+type Lanes = [f32; LANES];
+
+#[derive(Clone, Copy, Default)]
+struct Class {
+    shortfall: Lanes,
+    centre: Lanes,
+    /// Before the projection, and then after it.
+    share: Lanes,
+}
+
 #[inline(always)]
-fn project(mut entries: &mut [(usize, f32)]) -> (&[(usize, f32)], f32) {
-    loop {
-        let level = (entries.iter().map(|entry| entry.1).sum::<f32>() - 1.0) / entries.len() as f32;
-        let mut kept = 0;
-        for index in 0..entries.len() {
-            entries[kept] = entries[index];
-            kept += usize::from(entries[index].1 > level);
+fn each(mut value: impl FnMut(usize) -> f32) -> Lanes {
+    let mut lanes = [0.0; LANES];
+    lanes.iter_mut().enumerate().for_each(|(lane, to)| *to = value(lane));
+    lanes
+}
+
+impl MaxHinge {
+    /// The block's rows from `first` on. Past the last, that one is done again.
+    #[inline(always)]
+    fn lanes(&self, block: &Block, first: usize, classes: &mut [Class], terms: &mut Terms) {
+        let (width, labels) = (classes.len(), &self.labels.labels[block.rows.clone()]);
+        for lane in 0..LANES {
+            let row = (first + lane).min(labels.len() - 1);
+            let (scores, centres) =
+                (&block.scores[row * width..][..width], &block.centres[row * width..][..width]);
+            let own = scores[labels[row] as usize];
+            for (class, (score, &centre)) in classes.iter_mut().zip(scores.iter().zip(centres)) {
+                (class.shortfall[lane], class.centre[lane]) = (score - own + self.margin as f32, centre);
+            }
+            classes[labels[row] as usize].shortfall[lane] = 0.0;
         }
-        if kept == entries.len() {
-            return (entries, level);
+        let mut worst = [0.0; LANES];
+        for Class { shortfall, .. } in &*classes {
+            // A NaN, once met, stays.
+            worst = each(|lane| {
+                if shortfall[lane].is_nan() { f32::NAN } else { math::larger(worst[lane], shortfall[lane]) }
+            });
         }
-        entries = &mut entries[..kept];
+        for class in &mut *classes {
+            class.share =
+                each(|lane| class.centre[lane] + (class.shortfall[lane] - worst[lane]) * block.sharpness);
+        }
+        let kept = project(classes);
+
+        let (mut minorant, mut distance) = ([0.0; LANES], [0.0; LANES]);
+        for Class { shortfall, centre, share } in &*classes {
+            minorant = each(|lane| {
+                minorant[lane] + if share[lane] > 0.0 { share[lane] * shortfall[lane] } else { 0.0 }
+            });
+            distance = each(|lane| distance[lane] + (share[lane] - centre[lane]).powi(2));
+        }
+        for (lane, row) in (first..labels.len()).take(LANES).enumerate() {
+            (terms.value[row], terms.minorant[row], terms.distance[row]) =
+                (worst[lane], minorant[lane], distance[lane]);
+            let (all, label, mut pushed) = (row * width..(row + 1) * width, labels[row] as usize, 0.0);
+            let outputs = terms.duals[all.clone()].iter_mut().zip(&mut terms.slopes[all.clone()]);
+            for (index, (class, (dual, slope))) in classes.iter().zip(outputs).enumerate() {
+                (*dual, *slope) = (class.share[lane], class.share[lane]);
+                pushed += f32::from(index != label) * class.share[lane];
+            }
+            terms.slopes[all.start + label] = -pushed;
+            if matches!(block.wants, Wants::Curvature | Wants::Springs) {
+                let shared = if block.wants == Wants::Curvature { kept[lane].recip() } else { 0.0 };
+                let bend = |dual: f32| if dual > 0.0 { block.sharpness * (1.0 - shared) } else { 0.0 };
+                terms.curvature[all]
+                    .iter_mut()
+                    .zip(&*classes)
+                    .for_each(|(to, class)| *to = bend(class.share[lane]));
+            }
+        }
     }
+}
+
+/// Projects the shares on the simplex, and returns how many are left above zero.
+#[inline(always)]
+fn project(classes: &mut [Class]) -> Lanes {
+    // The top entry is at least 0 and gets at most 1, so none below −1 gets a share.
+    let (mut level, mut kept) = ([-1.0; LANES], [0.0; LANES]);
+    loop {
+        let (mut sum, mut count) = ([-1.0; LANES], [0.0; LANES]);
+        for Class { share, .. } in &*classes {
+            sum = each(|lane| sum[lane] + if share[lane] > level[lane] { share[lane] } else { 0.0 });
+            count = each(|lane| count[lane] + if share[lane] > level[lane] { 1.0 } else { 0.0 });
+        }
+        level = each(|lane| math::larger(level[lane], sum[lane] / count[lane]));
+        if std::mem::replace(&mut kept, count) == count {
+            break;
+        }
+    }
+    for class in classes {
+        class.share = each(|lane| positive(class.share[lane] - level[lane]));
+    }
+    kept
 }

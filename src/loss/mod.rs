@@ -55,7 +55,7 @@ pub(crate) use pairs::Pairs;
 pub use pairs::pair_differences;
 pub(crate) use per_output::{Comparison, PerOutput};
 pub(crate) use rivals::Rivals;
-pub(crate) use row_loss::{Block, RowLoss, Terms};
+pub(crate) use row_loss::{Block, RowLoss, Terms, Wants};
 pub(crate) use softmax::Softmax;
 pub use softmax::cross_entropy;
 pub(crate) use squared::Squared;

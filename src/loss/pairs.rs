@@ -115,6 +115,10 @@ impl<C: Curve> RowLoss for Pairs<C> {
         self.width > 1 && self.boundaries.len() == self.starts.len()
     }
 
+    fn has_springs(&self) -> bool {
+        false
+    }
+
     fn boundary(&self, row: usize) -> usize {
         self.boundaries[self.boundaries.partition_point(|&boundary| boundary < row)]
     }
@@ -172,7 +176,7 @@ impl<C: Curve> RowLoss for Pairs<C> {
         }
         let before = self.starts[block.rows.start];
         for (row, ends) in self.starts[block.rows.start..=block.rows.end].windows(2).enumerate() {
-            terms.total::<C>(row, ends[0] - before..ends[1] - before);
+            terms.total::<C>(row, ends[0] - before..ends[1] - before, block);
         }
     }
 }

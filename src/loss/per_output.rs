@@ -7,7 +7,7 @@ use candle_core::{Device, Result, Tensor, bail};
 use super::apply::{apply, runs_kernel};
 use super::row_loss::Smoothed;
 use super::{Block, Curve, Options, RowLoss, Terms};
-use crate::simd::vectorize;
+use crate::simd::{math, vectorize};
 
 /// How a score `s` and its target `t` make the curve's `z`.
 #[derive(Clone, Copy, PartialEq)]
@@ -109,7 +109,7 @@ impl<C: Curve> RowLoss for PerOutput<C> {
                     }
                     Some(_) => {
                         let rows = terms.slopes.chunks_exact_mut(width).zip(block.rows.clone());
-                        rows.for_each(|(targets, row)| targets.copy_from_slice(self.row(row)));
+                        rows.for_each(|(targets, row)| math::map(self.row(row), targets, |target| target));
                     }
                 }
                 let signed = self.comparison == Comparison::Sign;
@@ -121,7 +121,7 @@ impl<C: Curve> RowLoss for PerOutput<C> {
                 for (target, slope) in terms.slopes.iter_mut().zip(&terms.points.slope) {
                     *target = if signed { *target * slope } else { *slope };
                 }
-                terms.curvature.copy_from_slice(&terms.points.curvature);
+                std::mem::swap(&mut terms.curvature, &mut terms.points.curvature);
                 if width == 1 {
                     std::mem::swap(&mut terms.value, &mut terms.points.value);
                     std::mem::swap(&mut terms.minorant, &mut terms.points.minorant);
@@ -129,7 +129,7 @@ impl<C: Curve> RowLoss for PerOutput<C> {
                     return;
                 }
                 for row in 0..block.rows.len() {
-                    terms.total::<C>(row, row * width..(row + 1) * width);
+                    terms.total::<C>(row, row * width..(row + 1) * width, block);
                 }
             },
         );

@@ -6,7 +6,7 @@ use candle_core::{Device, Result, Tensor};
 
 use super::apply::{Labels, apply, is_label};
 use super::row_loss::Smoothed;
-use super::{Block, Curve, Options, RowLoss, Terms};
+use super::{Block, Curve, Options, RowLoss, Terms, Wants};
 use crate::simd::{math, vectorize};
 
 /// The label's lead over itself: so large that it costs nothing.
@@ -67,13 +67,18 @@ impl<C: Curve> RowLoss for Rivals<C> {
                 }
                 terms.trace(self.curve, block);
                 math::map(&terms.points.slope, &mut terms.slopes, |slope| -slope);
-                terms.curvature.copy_from_slice(&terms.points.curvature);
                 for (row, &label) in labels.iter().enumerate() {
                     let (all, own) = (row * classes..(row + 1) * classes, row * classes + label as usize);
                     terms.slopes[own] = math::sum(&terms.points.slope[all.clone()]);
-                    terms.curvature[own] = math::sum(&terms.points.curvature[all.clone()]);
-                    terms.total::<C>(row, all);
+                    if matches!(block.wants, Wants::Curvature | Wants::Springs) {
+                        // Every rival is tied to the label, as if its spring were rigid.
+                        let stiffness = if block.wants == Wants::Springs { 200.0 } else { 1.0 };
+                        terms.points.curvature[own] =
+                            stiffness * math::sum(&terms.points.curvature[all.clone()]);
+                    }
+                    terms.total::<C>(row, all, block);
                 }
+                std::mem::swap(&mut terms.curvature, &mut terms.points.curvature);
             },
         );
     }

@@ -25,6 +25,11 @@ pub(crate) trait RowLoss: Send + Sync {
         false
     }
 
+    /// Whether its Hessian has the form of [`Wants::Springs`].
+    fn has_springs(&self) -> bool {
+        true
+    }
+
     /// The first row from `row` on at which a block may start. Ranking keeps groups together.
     fn boundary(&self, row: usize) -> usize {
         row
@@ -70,6 +75,19 @@ pub(crate) struct Block<'a> {
     pub(crate) centres: &'a [f32],
     /// `1 / μ`.
     pub(crate) sharpness: f32,
+    pub(crate) wants: Wants,
+}
+
+/// The terms that a kernel must fill beside values and slopes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wants {
+    Nothing,
+    /// With kinks: minorants, distances and duals.
+    Bounds,
+    Curvature,
+    /// In place of the curvature, the `u` of a row's Hessian. That is `diag(u)`, less `u uᵀ / Σ u` if
+    /// the loss compares outputs.
+    Springs,
 }
 
 impl Block<'_> {
@@ -124,7 +142,8 @@ impl dyn RowLoss + '_ {
         let (mut values, mut terms) = (Vec::new(), Terms::default());
         for rows in self.blocks(0..scores.len() / self.width(), 256) {
             let (scores, centres) = (&scores[self.scores_of(&rows)], &vec![0.0; self.duals_of(&rows).len()]);
-            terms.fill(self, &Block { rows, scores, centres, sharpness: Block::SHARP });
+            terms
+                .fill(self, &Block { rows, scores, centres, sharpness: Block::SHARP, wants: Wants::Nothing });
             values.extend(&terms.value);
         }
         values

@@ -6,7 +6,7 @@ use candle_core::{Device, Result, Tensor};
 
 use super::apply::{Labels, apply};
 use super::curve::positive;
-use super::{Block, Options, RowLoss, Terms};
+use super::{Block, Options, RowLoss, Terms, Wants};
 use crate::simd::{math, vectorize};
 
 /// `log Σ_c exp(s_c) − s_y`, for `scores` [rows, classes] and `labels` `[rows]` of any integer type.
@@ -77,8 +77,10 @@ fn kernel(classes: usize, labels: &[u32], block: &Block, terms: &mut Terms) {
     for (value, (own, rivals)) in value.iter_mut().zip(own.iter().zip(&*rivals)) {
         *value += math::ln_1p(positive(rivals + (own - 1.0)));
     }
-    for (slope, curvature) in slopes.iter_mut().zip(curvature) {
-        *slope = *curvature;
-        *curvature = slope.abs() * (1.0 - slope.abs());
+    std::mem::swap(slopes, curvature);
+    if block.wants == Wants::Curvature {
+        math::map(slopes, curvature, |slope| slope.abs() * (1.0 - slope.abs()));
+    } else if block.wants == Wants::Springs {
+        math::map(slopes, curvature, |slope| if slope < 0.0 { 1.0 + slope } else { slope });
     }
 }

@@ -66,7 +66,13 @@ fn kernels_match_formulas_and_finite_differences() -> candle_core::Result<()> {
 
             terms.fill(
                 &*loss,
-                &Block { rows: 0..ROWS, scores: &scores, centres: &centres, sharpness: Block::SHARP },
+                &Block {
+                    rows: 0..ROWS,
+                    scores: &scores,
+                    centres: &centres,
+                    sharpness: Block::SHARP,
+                    wants: Wants::Nothing,
+                },
             );
             let value = loss.formula(&variable, &targets)?;
             assert_near(&terms.value, &flat(&value));
@@ -82,7 +88,13 @@ fn kernels_match_formulas_and_finite_differences() -> candle_core::Result<()> {
             for mu in [2.0, 0.5].into_iter().filter(|_| loss.duals_before(ROWS) > 0) {
                 terms.fill(
                     &*loss,
-                    &Block { rows: 0..ROWS, scores: &scores, centres: &centres, sharpness: 1.0 / mu },
+                    &Block {
+                        rows: 0..ROWS,
+                        scores: &scores,
+                        centres: &centres,
+                        sharpness: 1.0 / mu,
+                        wants: Wants::Bounds,
+                    },
                 );
                 let smoothed = loss.smoothed(&variable, &targets, &wide(&centres)?, mu.into())?;
                 assert_near(&terms.minorant, &flat(&smoothed.minorant));
@@ -112,7 +124,8 @@ fn implied_pairs_match_listed_pairs() {
         assert_near(&[pairs.iter().map(|pair| pair.2).sum()], &[groups.total_weight()]);
 
         let scores: Vec<f32> = (0..90).map(|_| 100.0 + random.random_range(-8..8) as f32 / 4.0).collect();
-        let block = Block { rows: 0..90, scores: &scores, centres: &[], sharpness: 1.0 };
+        let block =
+            Block { rows: 0..90, scores: &scores, centres: &[], sharpness: 1.0, wants: Wants::Curvature };
         let (mut swept, mut listed) = (Terms::default(), Terms::default());
         swept.fill(&groups, &block);
         listed.fill(&Pairs::new(SquaredHinge(1.0), (90, 1), pairs), &block);

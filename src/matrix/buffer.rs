@@ -20,6 +20,15 @@ impl Buffer {
         Self(Arc::new(Owned(values)))
     }
 
+    /// Bytes that `fill` writes. Large pages, where there are any, are quicker to fill and to read.
+    pub(crate) fn filled(length: usize, fill: impl FnOnce(&mut [u8])) -> std::io::Result<Self> {
+        let mut map = memmap2::MmapMut::map_anon(length)?;
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        fill(&mut map);
+        Ok(Self(Arc::new(map)))
+    }
+
     pub(crate) fn map(path: &Path) -> Result<Self> {
         let file = std::fs::File::open(path).map_err(Error::io(path))?;
         // SAFETY: the map is only read. As with any mapped file, the user must not rewrite it in place

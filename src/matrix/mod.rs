@@ -1,24 +1,28 @@
 //! Features as they are stored: dense in five number types, or sparse; owned, or mapped from files.
 
+mod accumulator;
 mod buffer;
 mod element;
 mod moments;
 mod product;
+mod rows;
+mod sketch;
 mod tensor;
 
 use std::sync::Arc;
 
+pub(crate) use accumulator::Accumulator;
 pub(crate) use buffer::Buffer;
 pub use element::{Element, Storage};
 #[cfg(feature = "formats")]
 pub(crate) use moments::LARGEST;
 pub(crate) use moments::Moments;
-pub(crate) use product::{Accumulator, Multiplier, split_evenly};
+pub(crate) use product::{Multiplier, split_evenly};
 use rayon::prelude::*;
+use sketch::Sketch;
 
 use crate::Result;
 use crate::error::refuse;
-use crate::simd::vectorize;
 
 /// A matrix with one row of features for each example.
 ///
@@ -39,6 +43,8 @@ pub struct Matrix {
     /// A feature is the stored number times `unit`, less its column's `offset`.
     unit: f64,
     offset: Option<Arc<[f64]>>,
+    /// A rough copy of these rows, which only training makes.
+    sketch: Option<Arc<Sketch>>,
 }
 
 #[derive(Clone)]
@@ -64,7 +70,7 @@ struct Compressed {
 
 impl Matrix {
     fn new(data: Data, columns: usize) -> Self {
-        Self { data, columns, selection: None, unit: 1.0, offset: None }
+        Self { data, columns, selection: None, unit: 1.0, offset: None, sketch: None }
     }
 
     /// Takes `values`, row after row, without copying them.
@@ -188,7 +194,7 @@ impl Matrix {
         assert!(offset.len() == self.columns && !self.is_sparse());
         let before = |column: usize| self.offset.as_ref().map_or(0.0, |offset| offset[column]);
         let offset = offset.iter().enumerate().map(|(column, value)| value + before(column)).collect();
-        Self { offset: Some(offset), ..self.clone() }
+        Self { offset: Some(offset), sketch: None, ..self.clone() }
     }
 
     /// The given rows, in the given order.
@@ -199,7 +205,13 @@ impl Matrix {
     pub fn select(&self, rows: &[usize]) -> Self {
         let count = self.rows();
         assert!(rows.iter().all(|&row| row < count), "a selected row is past the last");
-        Self { selection: Some(rows.iter().map(|&row| self.stored_row(row)).collect()), ..self.clone() }
+        let same_rows =
+            |sketch: &Sketch| Sketch { bytes: sketch.bytes.select(rows), grid: sketch.grid.clone() };
+        Self {
+            selection: Some(rows.iter().map(|&row| self.stored_row(row)).collect()),
+            sketch: self.sketch.as_deref().map(same_rows).map(Arc::new),
+            ..self.clone()
+        }
     }
 
     /// The number of examples.
@@ -248,85 +260,9 @@ impl Matrix {
         }
     }
 
+    #[inline]
     fn stored_row(&self, row: usize) -> usize {
         self.selection.as_ref().map_or(row, |selection| selection[row])
-    }
-
-    /// The stored bytes of a row of a dense matrix.
-    pub(crate) fn dense_row(&self, row: usize) -> &[u8] {
-        let Data::Dense { storage, shards } = &self.data else { unreachable!("the matrix is sparse") };
-        let row = self.stored_row(row);
-        let shard = &shards[shards.partition_point(|shard| shard.rows.end <= row)];
-        &shard.buffer[shard.start + (row - shard.rows.start) * shard.stride..]
-            [..self.columns * storage.bytes()]
-    }
-
-    /// The same for several rows, finding each shard only once.
-    fn dense_rows(&self, rows: std::ops::Range<usize>) -> Vec<&[u8]> {
-        let Data::Dense { storage, shards } = &self.data else { unreachable!("the matrix is sparse") };
-        let (mut shard, mut bytes, length) =
-            (&shards[0], &shards[0].buffer[..], self.columns * storage.bytes());
-        let slice = |row| {
-            let row = self.stored_row(row);
-            if !shard.rows.contains(&row) {
-                shard = &shards[shards.partition_point(|shard| shard.rows.end <= row)];
-                bytes = &shard.buffer;
-            }
-            &bytes[shard.start + (row - shard.rows.start) * shard.stride..][..length]
-        };
-        rows.map(slice).collect()
-    }
-
-    /// The stored indices and values of a row of a sparse matrix.
-    #[inline]
-    pub(crate) fn sparse_row(&self, row: usize) -> (&[u32], &[f32]) {
-        let Data::Sparse(data) = &self.data else { unreachable!("the matrix is dense") };
-        let row = self.stored_row(row);
-        let entries = data.starts[row]..data.starts[row + 1];
-        (&data.indices[entries.clone()], &data.values[entries])
-    }
-
-    /// Writes the features of one row into `values`.
-    ///
-    /// # Panics
-    /// If the row does not exist, or `values` does not have one place for each column.
-    pub fn read_row(&self, row: usize, values: &mut [f64]) {
-        assert_eq!(values.len(), self.columns);
-        let Some(storage) = self.storage() else {
-            values.fill(0.0);
-            let (indices, stored) = self.sparse_row(row);
-            for (&index, &value) in indices.iter().zip(stored) {
-                values[index as usize] = self.unit * f64::from(value);
-            }
-            return;
-        };
-        let bytes = self.dense_row(row);
-        vectorize(
-            #[inline(always)]
-            || {
-                storage.widen(bytes, self.unit, values);
-                if let Some(offset) = &self.offset {
-                    values.iter_mut().zip(offset.iter()).for_each(|(value, offset)| *value -= offset);
-                }
-            },
-        );
-    }
-
-    /// Writes the features of the rows from `first` on into `values`, until it is full.
-    pub(crate) fn read_rows(&self, first: usize, values: &mut [f32]) {
-        let mut wide = vec![0.0; self.columns];
-        for (row, values) in (first..).zip(values.chunks_exact_mut(self.columns)) {
-            self.read_row(row, &mut wide);
-            values.iter_mut().zip(&wide).for_each(|(value, &wide)| *value = wide as f32);
-        }
-    }
-
-    /// Every feature, row after row.
-    pub fn to_vec(&self) -> Vec<f32> {
-        let mut values = vec![0.0; self.rows() * self.columns];
-        let chunks = values.par_chunks_mut(256 * self.columns).enumerate();
-        chunks.for_each(|(chunk, values)| self.read_rows(256 * chunk, values));
-        values
     }
 }
 

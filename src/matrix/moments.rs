@@ -12,10 +12,29 @@ use crate::simd::vectorize;
 pub(crate) const LARGEST: f64 = 1e30;
 
 /// Weighted means and population variances. A constant column's variance is exactly zero.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Moments {
     pub(crate) mean: Vec<f64>,
     pub(crate) variance: Vec<f64>,
+}
+
+impl Moments {
+    /// The root of the mean variance, or 1 if there are no columns.
+    pub(crate) fn spread(&self) -> f64 {
+        if self.variance.is_empty() {
+            1.0
+        } else {
+            (self.variance.iter().sum::<f64>() / self.variance.len() as f64).sqrt()
+        }
+    }
+
+    /// The means of columns that vary and lie over `ratio` standard deviations from zero, and 0 for others.
+    pub(crate) fn means_beyond(&self, ratio: f64) -> Vec<f64> {
+        let far = |(&mean, &variance): (&f64, &f64)| {
+            if variance > 0.0 && mean.abs() > ratio * variance.sqrt() { mean } else { 0.0 }
+        };
+        self.mean.iter().zip(&self.variance).map(far).collect()
+    }
 }
 
 impl Matrix {
@@ -95,22 +114,24 @@ impl Matrix {
             return Ok(());
         }
         let usable = |value: f64| value.abs() <= LARGEST;
-        let faults =
-            split_evenly(0..self.rows(), self.row_work(2)).into_par_iter().find_map_first(|mut rows| {
+        let faults = split_evenly(0..self.rows(), self.row_work(2)).into_par_iter().find_map_first(|rows| {
+            // Rows are screened in `f32`, and only suspects are read in full.
+            let mut suspects = Vec::new();
+            if self.is_sparse() {
+                suspects.extend(rows.filter(|&row| is_suspect(self.sparse_row(row).1)));
+            } else {
+                self.visit_rows(
+                    rows,
+                    #[inline(always)]
+                    |row, values| suspects.extend(is_suspect(values).then_some(row)),
+                );
+            }
+            suspects.into_iter().find_map(|row| {
                 let mut values = vec![0.0; self.columns];
-                rows.find_map(|row| {
-                    if self.is_sparse() && self.sparse_row(row).1.iter().all(|&value| usable(value.into())) {
-                        return None;
-                    }
-                    self.read_row(row, &mut values);
-                    let sound = vectorize(
-                        #[inline(always)]
-                        || values.iter().fold(true, |sound, &value| sound & usable(value)),
-                    );
-                    let column = if sound { None } else { values.iter().position(|&value| !usable(value)) };
-                    column.map(|column| (row, column, values[column]))
-                })
-            });
+                self.read_row(row, &mut values);
+                values.iter().position(|&value| !usable(value)).map(|column| (row, column, values[column]))
+            })
+        });
         if let Some((row, column, value)) = faults {
             let row = number(row);
             refuse!(
@@ -121,4 +142,9 @@ impl Matrix {
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn is_suspect(values: &[f32]) -> bool {
+    !values.iter().fold(true, |sound, value| sound & (value.abs() < 0.5 * LARGEST as f32))
 }

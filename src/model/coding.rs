@@ -41,6 +41,11 @@ impl Coding {
         }
     }
 
+    /// Whether each class has one output to itself.
+    pub(super) fn is_plain(&self, classes: usize) -> bool {
+        self.multiclass == Multiclass::Joint || (self.multiclass == Multiclass::OneVsAll && classes > 2)
+    }
+
     /// The outputs that a class takes part in, each with the sign that it wants. Of a pair, the later
     /// class is +1, and pairs are in the order (0, 1), (0, 2), ..., (1, 2), ...
     pub(crate) fn word(&self, class: usize, classes: usize) -> Vec<(usize, f32)> {
@@ -66,7 +71,7 @@ impl Coding {
             let sign = self.word(1, 2)[0].1;
             return scores.iter().flat_map(|&score| [0.0, f64::from(score * sign)]).collect();
         }
-        if matches!(self.multiclass, Multiclass::Joint | Multiclass::OneVsAll) {
+        if self.is_plain(classes) {
             return scores.iter().map(|&score| score.into()).collect();
         }
         let words: Vec<_> = (0..classes).map(|class| self.word(class, classes)).collect();

@@ -64,7 +64,9 @@ impl Model {
         let pairs = (0..names.len())
             .flat_map(|a| (a + 1..names.len()).map(move |b| format!("{} vs {}", names[b], names[a])));
         match linear.settings.coding.as_ref().map(|coding| coding.multiclass) {
-            Some(Multiclass::Ecoc) => (0..linear.bias.len()).map(|output| format!("code {output}")).collect(),
+            Some(Multiclass::Ecoc) => {
+                (0..linear.head.outputs()).map(|output| format!("code {output}")).collect()
+            }
             Some(Multiclass::AllPairs) => pairs.collect(),
             Some(Multiclass::OneVsAll) if names.len() == 2 => pairs.collect(),
             None if matches!(self.inputs.task, Task::Rank | Task::Outliers) => vec!["score".to_owned()],
@@ -73,8 +75,8 @@ impl Model {
     }
 
     fn describe_linear(&self, linear: &Linear, f: &mut fmt::Formatter) -> fmt::Result {
-        let (settings, outputs) = (&linear.settings, linear.bias.len());
-        let (coding, columns) = (settings.coding.as_ref(), linear.weight.len() / outputs);
+        let (settings, outputs) = (&linear.settings, linear.head.outputs());
+        let (coding, columns) = (settings.coding.as_ref(), linear.head.columns());
         line(f, "model", format!("linear: weight [{outputs}, {columns}], bias [{outputs}]"))?;
         let multiclass = coding.map_or(String::new(), |coding| format!(", {}", spelling(coding.multiclass)));
         line(f, "loss", spelling(settings.loss) + &multiclass)?;
@@ -92,10 +94,17 @@ impl Model {
         if let Some(basis) = &linear.basis {
             line(f, "first step", basis.describe())?;
         }
-        if linear.offset.is_some() {
+        if linear.head.offset.is_some() {
             line(f, "first step", "subtract the f64 tensor `offset`, for columns too far from zero for f32")?;
         }
-        if linear.basis.is_some() || linear.offset.is_some() {
+        if linear.target_offset.is_some() {
+            line(
+                f,
+                "last step",
+                "add the f64 tensor `target_offset`, for targets too far from zero for f32",
+            )?;
+        }
+        if linear.basis.is_some() || !linear.is_head_plain() {
             return Ok(());
         }
         let loading =
@@ -113,13 +122,13 @@ impl Model {
         fn row<'a>(name: String, values: impl Iterator<Item = &'a f32>) -> Vec<String> {
             std::iter::once(name).chain(values.map(|value| format!("{value:.4e}"))).collect()
         }
-        let columns = linear.weight.len() / linear.bias.len();
+        let columns = linear.head.columns();
         let mut rows = vec![[vec!["weight".to_owned()], self.output_names()].concat()];
         for column in 0..columns {
-            let weights = linear.weight[column..].iter().step_by(columns);
+            let weights = linear.head.weight()[column..].iter().step_by(columns);
             rows.push(row(self.inputs.schema.feature_name(column), weights));
         }
-        rows.push(row("(bias)".to_owned(), linear.bias.iter()));
+        rows.push(row("(bias)".to_owned(), linear.head.bias.iter()));
         text_table(&rows)
     }
 }

@@ -10,7 +10,8 @@ use crate::risk::RiskScore;
 use crate::tensor_file::{Reader, Writer};
 use crate::{Error, Inputs, Result, Task, files};
 
-const FORMAT_VERSION: u64 = 1;
+/// Version 2 added `target_offset`. A file without one is written as version 1.
+const FORMAT_VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Description {
@@ -37,8 +38,13 @@ impl Model {
             Predictor::Knn(voters) => Settings::Knn(voters.settings),
             Predictor::RiskScore(score) => Settings::RiskScore(score.clone()),
         };
-        let description =
-            Description { format_version: FORMAT_VERSION, inputs: self.inputs.clone(), settings };
+        let has_target_offset =
+            matches!(&self.predictor, Predictor::Linear(Linear { target_offset: Some(_), .. }));
+        let description = Description {
+            format_version: if has_target_offset { FORMAT_VERSION } else { 1 },
+            inputs: self.inputs.clone(),
+            settings,
+        };
         serde_json::to_value(description).expect("plain data serialises")
     }
 

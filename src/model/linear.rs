@@ -1,18 +1,16 @@
 //! A trained linear model: an optional basis, `W x + b`, and the way from scores to answers.
 
-use candle_core::{DType, Device, Tensor};
-use rayon::prelude::*;
+use candle_core::Device;
 use serde::{Deserialize, Serialize};
 
-use super::Coding;
+use super::{Coding, Head};
 use crate::basis::Basis;
 use crate::error::refuse;
-use crate::predictions::argmax;
-use crate::simd::{Precision, math, vectorize};
 use crate::tensor_file::{Reader, Writer};
-use crate::{
-    BasisKind, Decisions, Inputs, LinearScores, Loss, Matrix, Multiclass, Predictions, Result, Task,
-};
+use crate::{BasisKind, Decisions, Inputs, Loss, Matrix, Multiclass, Predictions, Result, Task};
+
+/// Features that a basis makes, or a card is fed, at a time.
+const BATCH: usize = 1 << 24;
 
 /// The part of a linear model that is stored as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,11 +34,9 @@ pub(crate) struct LinearSettings {
 pub(crate) struct Linear {
     pub(crate) settings: LinearSettings,
     pub(crate) basis: Option<Basis>,
-    /// Subtracted in `f64` from what `weight` applies to.
-    pub(crate) offset: Option<Vec<f64>>,
-    /// [outputs, columns].
-    pub(crate) weight: Vec<f32>,
-    pub(crate) bias: Vec<f32>,
+    pub(crate) head: Head,
+    /// Added in `f64` to the scores of a regression.
+    pub(crate) target_offset: Option<Vec<f64>>,
 }
 
 impl LinearSettings {
@@ -61,140 +57,41 @@ impl LinearSettings {
         let has_classes = matches!(task, Task::Classify | Task::Multilabel | Task::Prefer);
         has_classes && (coded || !matches!(self.loss, Loss::Softmax | Loss::Logistic))
     }
-
-    /// [rows, classes], where higher is likelier.
-    pub(crate) fn class_scores(&self, scores: &[f32], classes: usize) -> Vec<f64> {
-        match &self.coding {
-            Some(coding) => coding.class_scores(scores, classes, self.loss),
-            None => scores.iter().map(|&score| score.into()).collect(),
-        }
-    }
-
-    pub(crate) fn decide(&self, scores: Vec<f32>, inputs: &Inputs, probabilities: bool) -> Predictions {
-        let (outputs, classes) = (self.outputs(inputs), inputs.names.len());
-        let (rows, mut shares) = (scores.len() / outputs, None);
-        let decisions = match inputs.task {
-            Task::Classify | Task::Prefer => {
-                let block = (1usize << 14).div_ceil(outputs).max(16);
-                let mut all = vec![0.0; usize::from(probabilities) * rows * classes];
-                let mut parts: Vec<_> = all.chunks_mut(block * classes).map(Some).collect();
-                parts.resize_with(rows.div_ceil(block), || None);
-                let decide = |(scores, shares): (&[f32], Option<&mut [f32]>)| {
-                    let values = self.class_scores(scores, classes);
-                    let winners: Vec<u32> =
-                        values.chunks_exact(classes).map(|row| argmax(row) as u32).collect();
-                    if let Some(shares) = shares {
-                        self.softmax(values, &winners, shares);
-                    }
-                    winners
-                };
-                let winners: Vec<_> = scores.par_chunks(block * outputs).zip(parts).map(decide).collect();
-                shares = probabilities.then_some(all);
-                Decisions::Classes(winners.concat())
-            }
-            Task::Multilabel => {
-                let share = |&score: &f32| {
-                    log_sigmoid(f64::from(score) * self.calibration.unwrap_or(1.0)).exp() as f32
-                };
-                shares = probabilities.then(|| scores.par_iter().with_min_len(1 << 12).map(share).collect());
-                let positive =
-                    |row: &[f32]| (0..).zip(row).filter(|pair| *pair.1 > 0.0).map(|pair| pair.0).collect();
-                Decisions::LabelSets(scores.chunks_exact(classes).map(positive).collect())
-            }
-            Task::Regress | Task::Rank => {
-                Decisions::Values(scores.iter().map(|&score| score.into()).collect())
-            }
-            Task::Outliers => Decisions::Outliers(scores.iter().map(|&score| score < 0.0).collect()),
-        };
-        Predictions { decisions, scores, outputs, probabilities: shares }
-    }
-
-    /// Writes the probabilities of class scores [rows, classes], whose largest are at `winners`.
-    fn softmax(&self, mut values: Vec<f64>, winners: &[u32], shares: &mut [f32]) {
-        let (classes, factor) = (values.len() / winners.len(), self.calibration.unwrap_or(1.0));
-        let one_vs_all = self.coding.as_ref().is_some_and(|coding| coding.multiclass == Multiclass::OneVsAll);
-        if self.loss == Loss::Logistic && one_vs_all && classes > 2 {
-            values.iter_mut().for_each(|value| *value = log_sigmoid(*value));
-        }
-        vectorize(
-            #[inline(always)]
-            || {
-                for ((values, shares), &winner) in
-                    values.chunks_exact(classes).zip(shares.chunks_exact_mut(classes)).zip(winners)
-                {
-                    let top = values[winner as usize];
-                    shares
-                        .iter_mut()
-                        .zip(values)
-                        .for_each(|(share, value)| *share = (factor * (value - top)) as f32);
-                }
-                shares.iter_mut().for_each(|share| *share = math::exp(*share));
-                for shares in shares.chunks_exact_mut(classes) {
-                    let total = math::sum(shares);
-                    shares.iter_mut().for_each(|share| *share /= total);
-                }
-            },
-        );
-    }
-}
-
-fn log_sigmoid(score: f64) -> f64 {
-    score.min(0.0) - (-score.abs()).exp().ln_1p()
 }
 
 impl Linear {
-    pub(crate) fn layer(&self, device: &Device) -> Result<LinearScores> {
-        let weight = Tensor::from_slice(&self.weight, (self.bias.len(), ()), device)?;
-        Ok(LinearScores::new(weight, Tensor::new(&self.bias[..], device)?)?)
-    }
-
     /// [rows, outputs].
     pub(crate) fn scores(&self, rows: &Matrix, device: &Device) -> Result<Vec<f32>> {
-        let width = self.weight.len() / self.bias.len();
         if self.basis.is_none() && (device.is_cpu() || rows.is_sparse()) {
-            return self.head_scores(rows, &Device::Cpu);
+            return self.head.scores(rows, &Device::Cpu);
         }
-        // A basis is expanded, and a card is fed, some rows at a time.
         let (all, mut scores): (Vec<usize>, _) = ((0..rows.rows()).collect(), Vec::new());
-        for part in all.chunks((1usize << 24).div_ceil(width)) {
+        for part in all.chunks(BATCH.div_ceil(self.head.columns())) {
             let part = rows.select(part);
-            scores.extend(self.head_scores(
-                &self.basis.as_ref().map_or(Ok(part.clone()), |basis| basis.features(&part, device))?,
-                device,
-            )?);
+            let features =
+                self.basis.as_ref().map_or(Ok(part.clone()), |basis| basis.features(&part, device))?;
+            scores.extend(self.head.scores(&features, device)?);
         }
         Ok(scores)
     }
 
-    /// The scores of features that have been through the basis already.
-    pub(crate) fn head_scores(&self, features: &Matrix, device: &Device) -> Result<Vec<f32>> {
-        let features = match &self.offset {
-            None => features.clone(),
-            Some(offset) if features.is_sparse() => {
-                Matrix::from_vec(features.to_vec(), features.columns())?.less(offset)
-            }
-            Some(offset) => features.less(offset),
-        };
-        if !device.is_cpu() {
-            let (stored, unit) = features.to_narrow_tensor(device)?;
-            return Ok(self
-                .layer(device)?
-                .scores(&(stored.to_dtype(DType::F32)? * unit)?)?
-                .flatten_all()?
-                .to_vec1()?);
+    pub(crate) fn decide(&self, scores: Vec<f32>, inputs: &Inputs, probabilities: bool) -> Predictions {
+        let mut predictions = self.settings.decide(scores, inputs, probabilities);
+        if let (Decisions::Values(values), Some(offset)) = (&mut predictions.decisions, &self.target_offset) {
+            values.iter_mut().zip(offset.iter().cycle()).for_each(|(value, offset)| *value += offset);
         }
-        let mut scores = features.times(&mut self.weight.clone(), Precision::Full);
-        for row in scores.chunks_exact_mut(self.bias.len()) {
-            row.iter_mut().zip(&self.bias).for_each(|(score, bias)| *score += bias);
-        }
-        Ok(scores)
+        predictions
+    }
+
+    /// Whether the head alone gives the scores and answers of the features that it is given.
+    pub(crate) fn is_head_plain(&self) -> bool {
+        self.head.offset.is_none() && self.target_offset.is_none()
     }
 
     pub(super) fn write(&self, file: &mut Writer) {
-        file.put("weight", &[self.bias.len(), self.weight.len() / self.bias.len()], &self.weight);
-        file.put("bias", &[self.bias.len()], &self.bias);
-        if let Some(offset) = &self.offset {
-            file.put("offset", &[offset.len()], offset);
+        self.head.write(file);
+        if let Some(offset) = &self.target_offset {
+            file.put("target_offset", &[offset.len()], offset);
         }
         if let Some(basis) = &self.basis {
             basis.write(file);
@@ -218,13 +115,8 @@ impl Linear {
         let basis = Basis::read(settings.basis, file, inputs)?;
         let (outputs, columns) =
             (settings.outputs(inputs), basis.as_ref().map_or(inputs.features, Basis::size));
-        let offset = file.has("offset").then(|| file.get("offset", &[columns])).transpose()?;
-        Ok(Self {
-            weight: file.get("weight", &[outputs, columns])?,
-            bias: file.get("bias", &[outputs])?,
-            offset,
-            basis,
-            settings,
-        })
+        let target_offset =
+            file.has("target_offset").then(|| file.get("target_offset", &[outputs])).transpose()?;
+        Ok(Self { head: Head::read(file, outputs, columns)?, target_offset, basis, settings })
     }
 }

@@ -1,13 +1,16 @@
 //! A trained model of any kind.
 
 mod coding;
+mod decide;
 mod describe;
 mod file;
+mod head;
 mod linear;
 mod voters;
 
 use candle_core::Device;
 pub(crate) use coding::Coding;
+pub(crate) use head::Head;
 pub(crate) use linear::{Linear, LinearSettings};
 pub(crate) use voters::{VoterSettings, Voters};
 
@@ -15,6 +18,7 @@ use crate::basis::Basis;
 use crate::error::refuse;
 use crate::metrics::{self, Metrics};
 use crate::risk::RiskScore;
+use crate::simd::vectorize;
 use crate::{Dataset, Inputs, LinearScores, Matrix, Observer, PatchFeatures, Predictions, Result};
 
 /// What [`train`](crate::train) makes and [`Model::load`] reads. It displays as a description.
@@ -62,15 +66,15 @@ impl Model {
         match &self.predictor {
             Predictor::Linear(linear) => {
                 let scores = linear.scores(rows, device)?;
-                if let Some(place) = scores.iter().position(|score| !score.is_finite()) {
+                if let Some(place) = first_broken(&scores) {
                     rows.check_finite()?;
                     refuse!(
                         Data,
                         "the score of row {} (counting from 0) overflows; check its features",
-                        place / linear.bias.len()
+                        place / linear.head.outputs()
                     );
                 }
-                Ok(linear.settings.decide(scores, &self.inputs, true))
+                Ok(linear.decide(scores, &self.inputs, true))
             }
             Predictor::RiskScore(score) => Ok(score.predict(rows)),
             Predictor::Knn(voters) => {
@@ -93,8 +97,8 @@ impl Model {
     /// The weights as a candle layer on the raw features. It is refused if a step must come first.
     pub fn layer(&self, device: &Device) -> Result<LinearScores> {
         match &self.predictor {
-            Predictor::Linear(linear) if linear.basis.is_none() && linear.offset.is_none() => {
-                linear.layer(device)
+            Predictor::Linear(linear) if linear.basis.is_none() && linear.is_head_plain() => {
+                linear.head.layer(device)
             }
             _ => refuse!(
                 Model,
@@ -107,10 +111,21 @@ impl Model {
     /// those to scores. Any other model is refused.
     pub fn patch_layers(&self, device: &Device) -> Result<(PatchFeatures, LinearScores)> {
         match &self.predictor {
-            Predictor::Linear(linear @ Linear { basis: Some(Basis::Patches(patches)), offset: None, .. }) => {
-                Ok((patches.module(device)?, linear.layer(device)?))
+            Predictor::Linear(linear @ Linear { basis: Some(Basis::Patches(patches)), .. })
+                if linear.is_head_plain() =>
+            {
+                Ok((patches.module(device)?, linear.head.layer(device)?))
             }
             _ => refuse!(Model, "this model has no patch basis; train it with --basis patches"),
         }
     }
+}
+
+/// The place of the first score that is not finite.
+fn first_broken(scores: &[f32]) -> Option<usize> {
+    let are_sound = vectorize(
+        #[inline(always)]
+        || scores.iter().fold(true, |sound, score| sound & score.is_finite()),
+    );
+    if are_sound { None } else { scores.iter().position(|score| !score.is_finite()) }
 }

@@ -34,7 +34,7 @@ impl Projection {
         let centred = Matrix::from_vec(centred, columns).ok()?;
         for _ in 0..ROUNDS {
             let turned =
-                centred.combine(&centred.times(&mut directions, Precision::Full), width, Precision::Full);
+                centred.combine(&centred.times(&mut directions, Precision::Full), width, Precision::Full).0;
             let basis = Mat::from_fn(columns, width, |column, at| turned[at * columns + column])
                 .qr()
                 .compute_thin_Q();

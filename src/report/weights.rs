@@ -27,7 +27,7 @@ pub(super) fn subjects(model: &Model) -> Vec<String> {
 /// The weights that favour one of the [`subjects`]. Where a class has no output of its own, they are
 /// the mean of the outputs that it takes part in, each with the sign that it wants.
 pub(super) fn class_weights(linear: &Linear, class: usize, classes: usize) -> Vec<f64> {
-    let outputs = linear.bias.len();
+    let outputs = linear.head.outputs();
     let word = match &linear.settings.coding {
         Some(coding)
             if outputs == 1 || matches!(coding.multiclass, Multiclass::AllPairs | Multiclass::Ecoc) =>
@@ -36,9 +36,9 @@ pub(super) fn class_weights(linear: &Linear, class: usize, classes: usize) -> Ve
         }
         _ => vec![(class, 1.0)],
     };
-    let mut weights = vec![0.0; linear.weight.len() / outputs];
+    let mut weights = vec![0.0; linear.head.columns()];
     for &(output, sign) in &word {
-        let row = &linear.weight[output * weights.len()..];
+        let row = &linear.head.weight()[output * weights.len()..];
         weights
             .iter_mut()
             .zip(row)

@@ -29,7 +29,7 @@ pub(crate) fn fit(data: &Dataset, max_terms: usize) -> Result<RiskScore> {
              of {columns}; give fewer, or use a linear model"
         );
     }
-    let weight = |row: usize| data.weights().map_or(1.0, |weights| f64::from(weights[row]));
+    let weight = |row: usize| data.weight(row);
     let kept: Vec<usize> = (0..rows).filter(|&row| weight(row) > 0.0).collect();
     let kept_labels: Vec<u32> = kept.iter().map(|&row| labels[row]).collect();
     if let Some((absent, _)) = names.iter().zip(0..).find(|(_, class)| !kept_labels.contains(class)) {

@@ -1,7 +1,7 @@
 //! A few small filters applied at every place of a picture.
 
 use super::format::Floats;
-use super::totals::outer_product;
+use super::tiles::outer_product;
 use super::{InstructionSet, Isa, Kernel};
 
 /// Components in one register tile.

@@ -1,6 +1,6 @@
 //! How stored features reach a register, and how they are multiplied there.
 
-use super::{InstructionSet, Isa, Kernel, math};
+use super::{InstructionSet, Isa, Kernel};
 
 /// The element types that kernels read directly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,17 +24,16 @@ impl Stored {
 /// Whether a product may round its weights or slopes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Precision {
-    /// They are used as given.
+    /// They are used as given, and so are the features.
     Full,
-    /// Against bytes they may be rounded, in place, to 16-bit integers, which multiply twice as fast.
-    Rounded,
+    /// They are used as given, but a copy of the features in bytes may stand in for them.
+    Fine,
+    /// As `Fine`, and against bytes they may be rounded, in place, by about 2%; see `coarse.rs`.
+    Coarse,
 }
 
 /// A block of rows, each the bytes of its elements.
 pub(crate) type Rows<'a> = [&'a [u8]];
-
-/// The most pair products that one `i32` lane can sum: 128 · 2 · 255 · 32767 < 2³¹.
-pub(super) const MAX_PAIR_STEPS: usize = 128;
 
 /// What a kernel must know about its rows.
 #[derive(Clone, Copy, Debug)]
@@ -42,19 +41,25 @@ pub(crate) struct Layout {
     pub(super) set: InstructionSet,
     pub(super) stored: Stored,
     pub(super) columns: usize,
-    pub(super) pairs: bool,
+    pub(crate) coarse: bool,
 }
 
 impl Layout {
     pub(crate) fn new(set: InstructionSet, stored: Stored, columns: usize, precision: Precision) -> Self {
-        let pairs = stored == Stored::U8 && precision == Precision::Rounded && set.favours_pairs();
-        Self { set, stored, columns, pairs }
+        let coarse = stored == Stored::U8 && precision == Precision::Coarse && set.favours_pairs();
+        Self { set, stored, columns, coarse }
     }
 
     /// The first column that a step of `width` columns reads. The last step backs up to end at the
     /// last column, so that no load is partial.
     pub(super) fn start(&self, step: usize, width: usize) -> usize {
         (step * width).min(self.columns.saturating_sub(width))
+    }
+
+    /// Where the columns that are new in a step lie, in the row and in the step. A step that backs up
+    /// reads some for the second time.
+    pub(super) fn fresh(&self, step: usize, width: usize) -> (std::ops::Range<usize>, usize) {
+        (step * width..self.columns.min((step + 1) * width), step * width - self.start(step, width))
     }
 
     /// Calls `body` with rows from which `max(columns, width)` elements can be read.
@@ -82,7 +87,7 @@ impl Layout {
             }
         }
         match self.stored {
-            Stored::U8 if self.pairs => self.set.run(With(kernel, BytePairs)),
+            Stored::U8 if self.coarse => self.set.run(With(kernel, ByteQuads)),
             Stored::U8 => self.set.run(With(kernel, Bytes)),
             Stored::F16 => self.set.run(With(kernel, Halves)),
             Stored::Bf16 => self.set.run(With(kernel, Brains)),
@@ -101,7 +106,7 @@ pub(super) trait FormatKernel {
 /// A stored type together with the arithmetic used on it. Safety is as for [`Isa`].
 pub(super) trait Format {
     const BYTES: usize;
-    /// The products that one lane does at once: two for 16-bit integers, else one.
+    /// The products that one lane does at once: four of bytes, two of 16-bit integers, or one of floats.
     const DEPTH: usize = 1;
 
     /// `DEPTH * LANES` consecutive elements.
@@ -109,12 +114,26 @@ pub(super) trait Format {
 
     #[inline(always)]
     unsafe fn mul_add<I: Isa>(sum: I::Vector, a: I::Vector, b: I::Vector) -> I::Vector {
-        if Self::DEPTH == 2 { I::mul_add_pairs(sum, a, b) } else { I::mul_add(sum, a, b) }
+        match Self::DEPTH {
+            4 => I::add_halves(sum, I::mul_bytes(a, b)),
+            2 => I::mul_add_pairs(sum, a, b),
+            _ => I::mul_add(sum, a, b),
+        }
+    }
+
+    /// The same, for the `step`th of a run. A coarse run starts from nothing, whatever is in `sum`.
+    #[inline(always)]
+    unsafe fn step<I: Isa>(step: usize, sum: I::Vector, a: I::Vector, b: I::Vector) -> I::Vector {
+        if Self::DEPTH == 4 && step == 0 { I::mul_bytes(a, b) } else { Self::mul_add::<I>(sum, a, b) }
     }
 
     #[inline(always)]
     unsafe fn to_f32<I: Isa>(sum: I::Vector) -> I::Vector {
-        if Self::DEPTH == 2 { I::i32_to_f32(sum) } else { sum }
+        match Self::DEPTH {
+            4 => I::i32_to_f32(I::mul_add_pairs(I::splat(0.0), sum, I::splat(bytemuck::cast([1i16; 2])))),
+            2 => I::i32_to_f32(sum),
+            _ => sum,
+        }
     }
 }
 
@@ -131,24 +150,12 @@ macro_rules! format_of {
         }
     };
 }
+format_of!(ByteQuads, 1, 4, load);
 format_of!(BytePairs, 1, 2, load_u8_pairs);
 format_of!(Bytes, 1, 1, load_u8);
 format_of!(Halves, 2, 1, load_f16);
 format_of!(Brains, 2, 1, load_bf16);
 format_of!(Floats, 4, 1, load);
-
-/// Rounds `values` in place to 16-bit multiples of one unit. Returns the multiples and the unit.
-#[inline(always)]
-pub(super) fn round_to_i16(values: &mut [f32]) -> (Vec<i16>, f32) {
-    let unit = (math::max_abs(values) / f32::from(i16::MAX)).max(f32::MIN_POSITIVE);
-    let mut multiples = vec![0; values.len()];
-    let inverse = unit.recip();
-    for (value, multiple) in values.iter_mut().zip(&mut multiples) {
-        let (whole, integer) = math::round(*value * inverse);
-        (*value, *multiple) = (whole * unit, integer as i16);
-    }
-    (multiples, unit)
-}
 
 /// Splits `0..count` into the fewest runs of at most `most`, as equal as they can be.
 #[inline(always)]

@@ -1,10 +1,13 @@
 //! The operations that kernels need from an instruction set, and the choice of one at run time.
 
+use std::array::from_fn;
 use std::sync::LazyLock;
+
+use bytemuck::{Pod, cast};
 
 use super::portable::Portable;
 
-/// A register of 32-bit lanes. A lane holds an `f32`, an `i32` or a pair of `i16`.
+/// A register of 32-bit lanes. A lane holds an `f32`, an `i32`, a pair of `i16` or four bytes.
 ///
 /// # Safety
 /// Every method needs the CPU to have the instruction set, and pointers to be valid for the lanes
@@ -26,23 +29,68 @@ pub(super) trait Isa {
     unsafe fn max(a: Self::Vector, b: Self::Vector) -> Self::Vector;
     unsafe fn min(a: Self::Vector, b: Self::Vector) -> Self::Vector;
     unsafe fn sum(value: Self::Vector) -> f32;
+    /// The sum of each vector.
+    #[inline(always)]
+    unsafe fn sums<const N: usize>(values: [Self::Vector; N]) -> [f32; N] {
+        let mut sums = [0.0; N];
+        for place in 0..N {
+            sums[place] = Self::sum(values[place]);
+        }
+        sums
+    }
     /// A hint that the address will be read soon. It may point anywhere.
     #[inline(always)]
     unsafe fn prefetch(_address: *const u8) {}
 
     /// `2 * LANES` bytes, as pairs of `i16`.
     unsafe fn load_u8_pairs(from: *const u8) -> Self::Vector;
-    /// Interleaves the `i16` of `a` and `b`. In each 128 bits, the first result takes the low four
-    /// of each and the second the high four.
-    unsafe fn interleave(a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
     /// Adds to each `i32` of `sum` the dot product of the `i16` pairs in that lane.
     unsafe fn mul_add_pairs(sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     unsafe fn i32_to_f32(value: Self::Vector) -> Self::Vector;
+
+    /// Makes each `i16` the dot product of the two bytes there in `unsigned` and in `signed`. It must fit.
+    #[inline(always)]
+    unsafe fn mul_bytes(unsigned: Self::Vector, signed: Self::Vector) -> Self::Vector {
+        let (a, b): ([u8; 64], [i8; 64]) = (spill::<Self, _>(unsigned), spill::<Self, _>(signed));
+        let product = |byte: usize| i16::from(a[byte]) * i16::from(b[byte]);
+        fill::<Self, [i16; 32]>(from_fn(|half| product(2 * half) + product(2 * half + 1)))
+    }
+    /// Adds each `i16`. The sum must fit.
+    #[inline(always)]
+    unsafe fn add_halves(sum: Self::Vector, more: Self::Vector) -> Self::Vector {
+        let (a, b): ([i16; 32], [i16; 32]) = (spill::<Self, _>(sum), spill::<Self, _>(more));
+        fill::<Self, [i16; 32]>(from_fn(|half| a[half] + b[half]))
+    }
+    /// Makes each lane the four vectors' bytes at one place. In each 128 bits, the first result takes
+    /// places 0 to 3, the second 4 to 7, and so on.
+    #[inline(always)]
+    unsafe fn interleave(rows: [Self::Vector; 4]) -> [Self::Vector; 4] {
+        let rows: [[u8; 64]; 4] = rows.map(|row| spill::<Self, _>(row));
+        from_fn(|result| {
+            fill::<Self, [u8; 64]>(from_fn(|byte| {
+                rows[byte % 4][byte / 16 * 16 + 4 * result + byte % 16 / 4]
+            }))
+        })
+    }
 
     /// The same eight bytes in every pair of lanes.
     unsafe fn splat_u64(value: u64) -> Self::Vector;
     /// Adds to each `u64` of `sum` the absolute differences of the eight bytes in that pair of lanes.
     unsafe fn add_differences(sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+}
+
+/// A vector's bytes, padded with zeros to 64.
+#[inline(always)]
+unsafe fn spill<I: Isa + ?Sized, T: Pod>(value: I::Vector) -> T {
+    let mut lanes = [0f32; 16];
+    I::store(lanes.as_mut_ptr(), value);
+    cast(lanes)
+}
+
+/// A vector of the first of 64 bytes.
+#[inline(always)]
+unsafe fn fill<I: Isa + ?Sized, T: Pod>(bytes: T) -> I::Vector {
+    I::load(cast::<T, [f32; 16]>(bytes).as_ptr())
 }
 
 /// Code to be compiled once for each instruction set. `run` must be `#[inline(always)]`.
@@ -131,8 +179,8 @@ impl InstructionSet {
         self.run(Lanes)
     }
 
-    /// Whether 16-bit products are faster than floats. Only x86 does two of them in one lane at once.
-    pub(super) fn favours_pairs(self) -> bool {
+    /// Whether integer products are faster than floats. Only x86 does several in one lane at once.
+    pub(crate) fn favours_pairs(self) -> bool {
         cfg!(test) || (cfg!(target_arch = "x86_64") && self.0 != Kind::Portable)
     }
 

@@ -80,6 +80,11 @@ pub(crate) fn max(values: &[f32]) -> f32 {
 }
 
 #[inline(always)]
+pub(crate) fn any_nonzero(values: &[f32]) -> bool {
+    reduce(values, 0, |value| value.to_bits() << 1, |a, b| a | b) != 0
+}
+
+#[inline(always)]
 pub(crate) fn max_abs(values: &[f32]) -> f32 {
     reduce(values, 0.0, f32::abs, larger)
 }

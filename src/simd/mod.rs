@@ -5,6 +5,7 @@
 //! [`Totals`] sums rows weighted by slopes. Both read features as stored.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn, clippy::needless_range_loop)]
 
+mod coarse;
 pub(crate) mod correlate;
 pub(crate) mod distances;
 mod format;
@@ -15,8 +16,11 @@ mod neon;
 pub(crate) mod patches;
 mod portable;
 mod scores;
+mod sparse;
+mod tally;
 #[cfg(test)]
 mod tests;
+mod tiles;
 mod totals;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -26,4 +30,5 @@ pub use isa::InstructionSet;
 pub(crate) use isa::vectorize;
 use isa::{Isa, Kernel};
 pub(crate) use scores::Factors;
+pub(crate) use sparse::{SparseFactors, SparseRow, SparseTotals};
 pub(crate) use totals::Totals;

@@ -64,11 +64,6 @@ impl Isa for Neon {
         vreinterpretq_f32_u16(vmovl_u8(vld1_u8(from)))
     }
     #[inline(always)]
-    unsafe fn interleave(a: float32x4_t, b: float32x4_t) -> [float32x4_t; 2] {
-        let (a, b) = (vreinterpretq_s16_f32(a), vreinterpretq_s16_f32(b));
-        [vreinterpretq_f32_s16(vzip1q_s16(a, b)), vreinterpretq_f32_s16(vzip2q_s16(a, b))]
-    }
-    #[inline(always)]
     unsafe fn mul_add_pairs(sum: float32x4_t, a: float32x4_t, b: float32x4_t) -> float32x4_t {
         let (a, b) = (vreinterpretq_s16_f32(a), vreinterpretq_s16_f32(b));
         let products = vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::format::{Aligned, BytePairs, Floats, Format, even_runs};
-use super::totals::outer_product;
+use super::tiles::outer_product;
 use super::{InstructionSet, Isa, Kernel, math};
 
 /// Patches in one register tile.

@@ -59,15 +59,6 @@ impl<const N: usize> Isa for Portable<N> {
         from.cast::<[[u8; 2]; N]>().read().map(|pair| cast(pair.map(i16::from)))
     }
     #[inline(always)]
-    unsafe fn interleave(a: [f32; N], b: [f32; N]) -> [[f32; N]; 2] {
-        from_fn(|half| {
-            from_fn(|lane| {
-                let source = lane / 4 * 4 + half * 2 + lane % 4 / 2;
-                cast([a[source], b[source]].map(|pair| cast::<f32, [i16; 2]>(pair)[lane % 2]))
-            })
-        })
-    }
-    #[inline(always)]
     unsafe fn mul_add_pairs(sum: [f32; N], a: [f32; N], b: [f32; N]) -> [f32; N] {
         from_fn(|lane| {
             let [a, b] = [a[lane], b[lane]].map(|pair| cast::<f32, [i16; 2]>(pair).map(i32::from));

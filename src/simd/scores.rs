@@ -2,68 +2,116 @@
 
 use std::ops::Range;
 
-use super::format::{Aligned, Format, FormatKernel, MAX_PAIR_STEPS, even_runs, round_to_i16};
+use rayon::prelude::*;
+
+use super::coarse::{self, QUAD, RUN, each_step};
+use super::format::{Aligned, Format, FormatKernel, even_runs};
 use super::{Isa, Layout, Rows, vectorize};
 
 /// Outputs in one tile.
 const GROUP: usize = 5;
-/// Steps along a row before moving to the next rows, so that a group's weights stay in L1.
-const CHUNK: usize = 100;
-const _: () = assert!(CHUNK <= MAX_PAIR_STEPS);
+/// Runs along a row before moving to the next rows, so that a group's weights stay in L1.
+const CHUNK: usize = 12;
+/// Weights below which packing is not worth another thread.
+const TASK: usize = 1 << 16;
 
-/// Weights, packed in the order that the kernel reads them: [group, step, output in group, lane].
+/// Weights, packed in the order that the kernel reads them.
 pub(crate) struct Factors {
     layout: Layout,
-    /// Columns in one step.
-    width: usize,
-    packed: Aligned,
-    /// What each output's sum is multiplied by.
-    units: Vec<f32>,
-    groups: Vec<Range<usize>>,
+    outputs: usize,
+    /// What every score is multiplied by.
+    unit: f32,
+    groups: Vec<Group>,
     chunks: Vec<Range<usize>>,
+}
+
+struct Group {
+    outputs: Range<usize>,
+    /// [step, output, lane].
+    weights: Aligned,
+    /// For coarse weights: [run, output, lane].
+    scales: Aligned,
+}
+
+impl Layout {
+    /// Columns in one step along a row.
+    fn width(&self) -> usize {
+        self.set.lanes() * if self.coarse { QUAD } else { 1 }
+    }
+}
+
+impl Group {
+    fn new(layout: Layout, outputs: Range<usize>, weights: &mut [f32]) -> Self {
+        let (lanes, width, size) = (layout.set.lanes(), layout.width(), outputs.len());
+        let (steps, stride) = (layout.columns.div_ceil(width), size * lanes);
+        let runs = steps.div_ceil(RUN);
+        let (mut packed, mut scales) = (Aligned::zeros(runs * RUN * stride), Aligned::zeros(runs * stride));
+        let places = |steps: Range<usize>| steps.flat_map(|step| (0..size).map(move |output| (step, output)));
+        if !layout.coarse {
+            for (step, output) in places(0..steps) {
+                let (columns, skip) = layout.fresh(step, width);
+                let to = &mut packed[step * stride + output * lanes + skip..][..columns.len()];
+                to.copy_from_slice(&weights[output * layout.columns..][columns]);
+            }
+            return Self { outputs, weights: packed, scales };
+        }
+        let (mut line, mut dealt, mut scratch) = (vec![], vec![0.0; QUAD * RUN * stride], vec![]);
+        vectorize(
+            #[inline(always)]
+            || {
+                for run in 0..runs {
+                    let places = places(run * RUN..steps.min((run + 1) * RUN)).enumerate();
+                    line.clear();
+                    line.resize(RUN * stride, [0.0; QUAD]);
+                    for (place, (step, output)) in places.clone() {
+                        let (columns, skip) = layout.fresh(step, width);
+                        let to = &mut line.as_flattened_mut()[place * width + skip..][..columns.len()];
+                        to.copy_from_slice(&weights[output * layout.columns..][columns]);
+                    }
+                    deal(&mut line, &mut dealt, |quad, dealt| *dealt = *quad);
+                    let words = bytemuck::cast_slice_mut(&mut packed[run * RUN * stride..][..RUN * stride]);
+                    coarse::round(&mut dealt, words, &mut scales[run * stride..][..stride], &mut scratch);
+                    deal(&mut line, &mut dealt, |quad, dealt| *quad = *dealt);
+                    for (place, (step, output)) in places {
+                        let (columns, skip) = layout.fresh(step, width);
+                        let from = &line.as_flattened()[place * width + skip..][..columns.len()];
+                        weights[output * layout.columns..][columns].copy_from_slice(from);
+                    }
+                }
+            },
+        );
+        Self { outputs, weights: packed, scales }
+    }
+}
+
+/// Pairs each number of `quads` with its place in their transpose.
+#[inline(always)]
+fn deal(quads: &mut [[f32; QUAD]], turned: &mut [f32], visit: impl Fn(&mut f32, &mut f32)) {
+    let (front, back) = turned.split_at_mut(2 * quads.len());
+    let ((a, b), (c, d)) = (front.split_at_mut(quads.len()), back.split_at_mut(quads.len()));
+    for (quad, ((a, b), (c, d))) in quads.iter_mut().zip(a.iter_mut().zip(b).zip(c.iter_mut().zip(d))) {
+        quad.iter_mut().zip([a, b, c, d]).for_each(|(number, turned)| visit(number, turned));
+    }
 }
 
 impl Factors {
     /// Packs `weights` [outputs, columns], leaving in them the values that will really be used.
     /// Every score is multiplied by `unit`.
-    pub(crate) fn new(layout: Layout, weights: &mut [f32], unit: f32) -> Self {
-        let (lanes, columns) = (layout.set.lanes(), layout.columns);
-        let width = if layout.pairs { 2 * lanes } else { lanes };
-        let (outputs, steps) = (weights.len() / columns, columns.div_ceil(width));
-        let groups = even_runs(outputs, GROUP);
-        let mut packed = Aligned::zeros(outputs * steps * lanes);
-        let mut units = vec![unit; outputs];
-
-        fn pack<T: Copy>(layout: Layout, row: &[T], width: usize, stride: usize, packed: &mut [T]) {
-            for (step, values) in row.chunks(width).enumerate() {
-                // Columns that a backed-up step reads for the second time keep their zero.
-                let repeated = step * width - layout.start(step, width);
-                packed[step * stride + repeated..][..values.len()].copy_from_slice(values);
-            }
-        }
-        for group in &groups {
-            for output in group.clone() {
-                let row = &mut weights[output * columns..][..columns];
-                let packed = &mut packed[(group.start * steps + output - group.start) * lanes..];
-                if layout.pairs {
-                    let (multiples, size) = vectorize(
-                        #[inline(always)]
-                        || round_to_i16(row),
-                    );
-                    units[output] *= size;
-                    pack(layout, &multiples, width, group.len() * width, bytemuck::cast_slice_mut(packed));
-                } else {
-                    pack(layout, row, width, group.len() * width, packed);
-                }
-            }
-        }
-        Self { layout, width, packed, units, groups, chunks: even_runs(steps, CHUNK) }
+    pub(crate) fn new(layout: Layout, mut weights: &mut [f32], unit: f32) -> Self {
+        let outputs = weights.len() / layout.columns;
+        let own = |group: Range<usize>| (weights.split_off_mut(..group.len() * layout.columns), group);
+        let parts: Vec<_> = even_runs(outputs, GROUP).into_iter().map(own).collect();
+        let parts = parts.into_par_iter().with_min_len(TASK.div_ceil(GROUP * layout.columns));
+        let groups = parts.filter_map(|(own, group)| Some(Group::new(layout, group, own?))).collect();
+        let chunks = even_runs(layout.columns.div_ceil(RUN * layout.width()), CHUNK);
+        Self { layout, outputs, unit, groups, chunks }
     }
 
     /// Adds each row's products to `scores` [rows, outputs].
     pub(crate) fn add_scores(&self, rows: &Rows, scores: &mut [f32]) {
-        assert_eq!(scores.len(), rows.len() * self.units.len());
-        self.layout.padded(rows, self.width, |rows| self.layout.run(Scores { factors: self, rows, scores }));
+        assert_eq!(scores.len(), rows.len() * self.outputs);
+        let layout = &self.layout;
+        layout.padded(rows, layout.width(), |rows| layout.run(Scores { factors: self, rows, scores }));
     }
 }
 
@@ -75,89 +123,124 @@ struct Scores<'a> {
 
 impl FormatKernel for Scores<'_> {
     #[inline(always)]
-    unsafe fn run<I: Isa, F: Format>(self) {
-        if I::REGISTERS >= 32 { self.sweep::<I, F, 4>() } else { self.sweep::<I, F, 2>() }
+    unsafe fn run<I: Isa, F: Format>(mut self) {
+        let tall = I::REGISTERS >= 32;
+        for group in &self.factors.groups {
+            for runs in &self.factors.chunks {
+                // Fewer outputs leave registers for more rows, which a sum needs to hide its latency.
+                match group.outputs.len() {
+                    1 => self.sweep::<I, F, 4, 1>(group, runs),
+                    2 => self.sweep::<I, F, 4, 2>(group, runs),
+                    3 if tall => self.sweep::<I, F, 4, 3>(group, runs),
+                    4 if tall => self.sweep::<I, F, 4, 4>(group, runs),
+                    _ if tall => self.sweep::<I, F, 4, GROUP>(group, runs),
+                    3 => self.sweep::<I, F, 3, 3>(group, runs),
+                    4 => self.sweep::<I, F, 2, 4>(group, runs),
+                    _ => self.sweep::<I, F, 2, GROUP>(group, runs),
+                }
+            }
+        }
     }
 }
 
 impl Scores<'_> {
+    /// Tiles of `R` rows against a group of `C` outputs. Past the last row, that row is read again.
     #[inline(always)]
-    unsafe fn sweep<I: Isa, F: Format, const R: usize>(mut self) {
-        let factors = self.factors;
-        for group in &factors.groups {
-            for steps in &factors.chunks {
-                for first in (0..self.rows.len()).step_by(R) {
-                    match group.len() {
-                        1 => self.tile::<I, F, R, 1>(first, group.start, steps),
-                        2 => self.tile::<I, F, R, 2>(first, group.start, steps),
-                        3 => self.tile::<I, F, R, 3>(first, group.start, steps),
-                        4 => self.tile::<I, F, R, 4>(first, group.start, steps),
-                        _ => self.tile::<I, F, R, GROUP>(first, group.start, steps),
+    unsafe fn sweep<I: Isa, F: Format, const R: usize, const C: usize>(
+        &mut self,
+        group: &Group,
+        runs: &Range<usize>,
+    ) {
+        let &Factors { ref layout, outputs, unit, .. } = self.factors;
+        for first in (0..self.rows.len()).step_by(R) {
+            let row = |r: usize| self.rows[(first + r).min(self.rows.len() - 1)].as_ptr();
+            let (rows, ahead) = (std::array::from_fn(row), std::array::from_fn(|r| row(r + 2 * R)));
+            let sums = tile::<I, F, R, C>(layout, group, runs, rows, ahead);
+            for r in 0..R {
+                if first + r < self.rows.len() {
+                    let scores = &mut self.scores[(first + r) * outputs + group.outputs.start..][..C];
+                    let totals = I::sums(sums[r]);
+                    for c in 0..C {
+                        scores[c] += unit * totals[c];
                     }
                 }
             }
         }
     }
+}
 
-    /// `R` rows against `C` outputs over some steps. Past the last row, that row is read again.
-    #[inline(always)]
-    unsafe fn tile<I: Isa, F: Format, const R: usize, const C: usize>(
-        &mut self,
-        first: usize,
-        output: usize,
-        steps: &Range<usize>,
-    ) {
-        let Factors { layout, packed, units, .. } = self.factors;
-        let width = F::DEPTH * I::LANES;
-        let last = self.rows.len() - 1;
-        let (mut rows, mut ahead) = ([std::ptr::null(); R], [std::ptr::null(); R]);
-        for r in 0..R {
-            rows[r] = self.rows[(first + r).min(last)].as_ptr();
-            ahead[r] = self.rows[(first + r + 2 * R).min(last)].as_ptr();
-        }
-        // SAFETY: `padded` checked that each row holds the columns of every step, and `new` packed a
-        // vector for each step and output.
-        let weights = packed.as_ptr().add(output * layout.columns.div_ceil(width) * I::LANES);
-        let mut sums = [[I::splat(0.0); C]; R];
-        let whole = steps.end.min(layout.columns / width);
-        for step in steps.start..whole {
-            let at = step * width * F::BYTES;
-            for r in 0..R {
-                I::prefetch(ahead[r].add(at));
-            }
-            multiply::<I, F, R, C>(&mut sums, &rows, at, weights.add(step * C * I::LANES));
-        }
-        if whole < steps.end {
-            let at = layout.start(whole, width) * F::BYTES;
-            multiply::<I, F, R, C>(&mut sums, &rows, at, weights.add(whole * C * I::LANES));
-        }
-        let scales = &units[output..][..C];
-        for r in 0..R {
-            if first + r <= last {
-                let scores = &mut self.scores[(first + r) * units.len() + output..][..C];
-                for c in 0..C {
-                    scores[c] += scales[c] * I::sum(F::to_f32::<I>(sums[r][c]));
+/// # Safety
+/// Each row must hold the columns of every step. `Group::new` packed a vector for each step and output.
+#[inline(always)]
+unsafe fn tile<I: Isa, F: Format, const R: usize, const C: usize>(
+    layout: &Layout,
+    group: &Group,
+    runs: &Range<usize>,
+    rows: [*const u8; R],
+    ahead: [*const u8; R],
+) -> [[I::Vector; C]; R] {
+    let (width, stride) = (F::DEPTH * I::LANES, C * I::LANES);
+    let whole = runs.end.min(layout.columns / (RUN * width));
+    let mut sums = [[I::splat(0.0); C]; R];
+    for run in runs.start..whole {
+        let mut part = sums;
+        macro_rules! step {
+            ($step:literal) => {
+                let step = run * RUN + $step;
+                let weights = group.weights.as_ptr().add(step * stride);
+                multiply::<I, F, R, C>(&mut part, $step, &rows, step * width, weights);
+                if ($step * width * F::BYTES).is_multiple_of(64) {
+                    ahead.iter().for_each(|row| I::prefetch(row.add(step * width * F::BYTES)));
                 }
-            }
+            };
         }
+        each_step!(step);
+        end_run::<I, F, R, C>(&mut sums, part, group.scales.as_ptr().add(run * stride));
     }
+    if whole < runs.end {
+        let mut part = if F::DEPTH == QUAD { [[I::splat(0.0); C]; R] } else { sums };
+        for step in whole * RUN..layout.columns.div_ceil(width) {
+            let weights = group.weights.as_ptr().add(step * stride);
+            multiply::<I, F, R, C>(&mut part, 1, &rows, layout.start(step, width), weights);
+        }
+        end_run::<I, F, R, C>(&mut sums, part, group.scales.as_ptr().add(whole * stride));
+    }
+    sums
 }
 
 #[inline(always)]
 unsafe fn multiply<I: Isa, F: Format, const R: usize, const C: usize>(
     sums: &mut [[I::Vector; C]; R],
+    step: usize,
     rows: &[*const u8; R],
-    at: usize,
+    column: usize,
     weights: *const f32,
 ) {
     let mut features = [I::splat(0.0); R];
     for r in 0..R {
-        features[r] = F::load::<I>(rows[r].add(at));
+        features[r] = F::load::<I>(rows[r].add(column * F::BYTES));
     }
     for c in 0..C {
         let weight = I::load(weights.add(c * I::LANES));
         for r in 0..R {
-            sums[r][c] = F::mul_add::<I>(sums[r][c], features[r], weight);
+            sums[r][c] = F::step::<I>(step, sums[r][c], features[r], weight);
+        }
+    }
+}
+
+/// Coarse sums are scaled and added. Others have gone on from `sums`.
+#[inline(always)]
+unsafe fn end_run<I: Isa, F: Format, const R: usize, const C: usize>(
+    sums: &mut [[I::Vector; C]; R],
+    part: [[I::Vector; C]; R],
+    scales: *const f32,
+) {
+    for c in 0..C {
+        for r in 0..R {
+            sums[r][c] = match F::DEPTH {
+                QUAD => I::mul_add(sums[r][c], F::to_f32::<I>(part[r][c]), I::load(scales.add(c * I::LANES))),
+                _ => part[r][c],
+            };
         }
     }
 }

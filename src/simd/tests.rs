@@ -28,7 +28,7 @@ fn cases() -> impl Iterator<Item = Case> {
     shapes.extend([(259, 35, 3), (5, 2400, 11), (3, 4711, 2)]);
     let mut cases = Vec::new();
     for set in InstructionSet::available() {
-        for (stored, precision) in formats.into_iter().chain([(Stored::U8, Precision::Rounded)]) {
+        for (stored, precision) in formats.into_iter().chain([(Stored::U8, Precision::Coarse)]) {
             for &(rows, columns, outputs) in &shapes {
                 let (mut bytes, mut values) = (vec![0], Vec::new());
                 for _ in 0..rows * columns {
@@ -62,8 +62,18 @@ fn assert_sums(found: f64, terms: impl Iterator<Item = f64>, layout: Layout) {
 }
 
 fn assert_rounding(given: &[f32], used: &[f32], layout: Layout) {
-    let most = if layout.pairs { 1.6e-5 } else { 0.0 };
+    // Half a unit, where sixteen numbers below 1 are shared out among 120 units.
+    let most = if layout.coarse { 0.5 * 16.0 / 120.0 } else { 0.0 };
     assert!(given.iter().zip(used).all(|(a, b)| (a - b).abs() <= most), "{layout:?}");
+}
+
+fn drain(totals: &mut Totals, found: &mut [f64], columns: usize) {
+    totals.drain(|output, first, sums| {
+        found[output * columns + first..]
+            .iter_mut()
+            .zip(sums)
+            .for_each(|(found, &sum)| *found += f64::from(sum));
+    });
 }
 
 #[test]
@@ -92,15 +102,14 @@ fn totals_match_naive_products() {
         given.chunks_mut(case.outputs).skip(1).step_by(3).for_each(|skipped| skipped.fill(0.0));
         let mut slopes = given.clone();
         let mut totals = Totals::new(case.layout, case.outputs);
-        totals.add(&case.slices(), &mut slopes);
+        totals.add(&case.slices(), &mut slopes, &case.slices());
         let mut found = vec![0.0; case.outputs * columns];
-        totals.drain_into(&mut found, 2.0);
-        totals.drain_into(&mut found, 2.0);
+        drain(&mut totals, &mut found, columns);
+        drain(&mut totals, &mut found, columns);
         assert_rounding(&given, &slopes, case.layout);
         for (at, &total) in found.iter().enumerate() {
             let slope = |row| f64::from(slopes[row * case.outputs + at / columns]);
-            let terms =
-                (0..case.rows).map(|row| 2.0 * slope(row) * case.values[row * columns + at % columns]);
+            let terms = (0..case.rows).map(|row| slope(row) * case.values[row * columns + at % columns]);
             assert_sums(total, terms, case.layout);
         }
     }
@@ -111,14 +120,47 @@ fn the_largest_integers_do_not_overflow() {
     let (rows, columns) = (600, 9000);
     let row = vec![255; columns];
     for set in InstructionSet::available() {
-        let layout = Layout::new(set, Stored::U8, columns, Precision::Rounded);
+        let layout = Layout::new(set, Stored::U8, columns, Precision::Coarse);
         let mut score = [0.0];
-        Factors::new(layout, &mut vec![1.0; columns], 1.0).add_scores(&[&row], &mut score);
-        assert_sums(score[0].into(), std::iter::repeat_n(255.0, columns), layout);
-        let (mut totals, mut found) = (Totals::new(layout, 1), vec![0.0; columns]);
-        totals.add(&vec![&row[..]; rows], &mut vec![-1.0; rows]);
-        totals.drain_into(&mut found, 1.0);
-        assert_sums(found[columns - 1], std::iter::repeat_n(-255.0, rows), layout);
+        let mut weights = vec![1.0; columns];
+        Factors::new(layout, &mut weights, 1.0).add_scores(&[&row], &mut score);
+        assert_sums(score[0].into(), weights.iter().map(|&weight| 255.0 * f64::from(weight)), layout);
+        let (mut totals, mut found) = (Totals::new(layout, 3), vec![0.0; 3 * columns]);
+        let mut slopes = vec![-1.0; 3 * rows];
+        totals.add(&vec![&row[..]; rows], &mut slopes, &[]);
+        drain(&mut totals, &mut found, columns);
+        assert_sums(
+            found[columns - 1],
+            slopes.iter().step_by(3).map(|&slope| 255.0 * f64::from(slope)),
+            layout,
+        );
+    }
+}
+
+#[test]
+fn sparse_products_match_naive_ones() {
+    let (columns, indices) = (300, [0, 1, 7, 100, 255, 256, 299]);
+    for set in InstructionSet::available() {
+        for outputs in 1..=70 {
+            let (weights, values, mut slopes) = (draw(outputs * columns), draw(7), draw(3 * outputs));
+            slopes[..outputs / 2].fill(0.0);
+            let rows = [0..7, 3..3, 2..5].map(|some| (&indices[some.clone()], &values[some]));
+            let (mut scores, mut totals) = (vec![1.0; 3 * outputs], SparseTotals::new(columns, outputs));
+            SparseFactors::new(set, &weights, columns, 0.5).add_scores(&rows, &mut scores);
+            totals.add(&rows, &slopes);
+            for output in 0..outputs {
+                let mut sums = vec![0.0; columns];
+                for (row, (indices, values)) in rows.iter().enumerate() {
+                    let (at, mut score) = (row * outputs + output, 1.0);
+                    for (&index, &value) in indices.iter().zip(*values) {
+                        score += 0.5 * value * weights[output * columns + index as usize];
+                        sums[index as usize] += f64::from(value) * f64::from(slopes[at]);
+                    }
+                    assert!((scores[at] - score).abs() < 1e-5, "{set:?} with {outputs} outputs");
+                }
+                assert_eq!(totals.of(output, 0).collect::<Vec<_>>(), sums);
+            }
+        }
     }
 }
 

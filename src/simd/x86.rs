@@ -1,5 +1,6 @@
 //! AVX2 and AVX-512.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::{Isa, Kernel};
@@ -64,17 +65,28 @@ impl Isa for Avx2 {
         _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
     }
     #[inline(always)]
+    unsafe fn sums<const N: usize>(values: [__m256; N]) -> [f32; N] {
+        let mut sums = [0.0; N];
+        for first in (0..N / 4 * 4).step_by(4) {
+            let (a, b, c, d) = (values[first], values[first + 1], values[first + 2], values[first + 3]);
+            let ab = _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+            let cd = _mm256_add_ps(_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+            let all = _mm256_add_ps(_mm256_shuffle_ps::<0x44>(ab, cd), _mm256_shuffle_ps::<0xee>(ab, cd));
+            let four = _mm_add_ps(_mm256_castps256_ps128(all), _mm256_extractf128_ps::<1>(all));
+            _mm_storeu_ps(sums.as_mut_ptr().add(first), four);
+        }
+        for place in N / 4 * 4..N {
+            sums[place] = Self::sum(values[place]);
+        }
+        sums
+    }
+    #[inline(always)]
     unsafe fn prefetch(address: *const u8) {
         _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
     #[inline(always)]
     unsafe fn load_u8_pairs(from: *const u8) -> __m256 {
         _mm256_castsi256_ps(_mm256_cvtepu8_epi16(_mm_loadu_si128(from.cast())))
-    }
-    #[inline(always)]
-    unsafe fn interleave(a: __m256, b: __m256) -> [__m256; 2] {
-        let (a, b) = (_mm256_castps_si256(a), _mm256_castps_si256(b));
-        [_mm256_castsi256_ps(_mm256_unpacklo_epi16(a, b)), _mm256_castsi256_ps(_mm256_unpackhi_epi16(a, b))]
     }
     #[inline(always)]
     unsafe fn mul_add_pairs(sum: __m256, a: __m256, b: __m256) -> __m256 {
@@ -84,6 +96,30 @@ impl Isa for Avx2 {
     #[inline(always)]
     unsafe fn i32_to_f32(value: __m256) -> __m256 {
         _mm256_cvtepi32_ps(_mm256_castps_si256(value))
+    }
+    #[inline(always)]
+    unsafe fn mul_bytes(unsigned: __m256, signed: __m256) -> __m256 {
+        _mm256_castsi256_ps(_mm256_maddubs_epi16(_mm256_castps_si256(unsigned), _mm256_castps_si256(signed)))
+    }
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn add_halves(mut sum: __m256, more: __m256) -> __m256 {
+        // In assembly, or the compiler reorders a run's sums until they no longer fit in registers.
+        asm!("vpaddw {0}, {0}, {1}", inout(ymm_reg) sum, in(ymm_reg) more, options(nomem, nostack, preserves_flags));
+        sum
+    }
+    #[inline(always)]
+    unsafe fn interleave([a, b, c, d]: [__m256; 4]) -> [__m256; 4] {
+        let [a, b] = [_mm256_castps_si256(a), _mm256_castps_si256(b)];
+        let [c, d] = [_mm256_castps_si256(c), _mm256_castps_si256(d)];
+        let low = [_mm256_unpacklo_epi8(a, b), _mm256_unpacklo_epi8(c, d)];
+        let high = [_mm256_unpackhi_epi8(a, b), _mm256_unpackhi_epi8(c, d)];
+        [
+            _mm256_castsi256_ps(_mm256_unpacklo_epi16(low[0], low[1])),
+            _mm256_castsi256_ps(_mm256_unpackhi_epi16(low[0], low[1])),
+            _mm256_castsi256_ps(_mm256_unpacklo_epi16(high[0], high[1])),
+            _mm256_castsi256_ps(_mm256_unpackhi_epi16(high[0], high[1])),
+        ]
     }
     #[inline(always)]
     unsafe fn splat_u64(value: u64) -> __m256 {
@@ -152,11 +188,6 @@ impl Isa for Avx512 {
         _mm512_castsi512_ps(_mm512_cvtepu8_epi16(_mm256_loadu_si256(from.cast())))
     }
     #[inline(always)]
-    unsafe fn interleave(a: __m512, b: __m512) -> [__m512; 2] {
-        let (a, b) = (_mm512_castps_si512(a), _mm512_castps_si512(b));
-        [_mm512_castsi512_ps(_mm512_unpacklo_epi16(a, b)), _mm512_castsi512_ps(_mm512_unpackhi_epi16(a, b))]
-    }
-    #[inline(always)]
     unsafe fn mul_add_pairs(sum: __m512, a: __m512, b: __m512) -> __m512 {
         let products = _mm512_madd_epi16(_mm512_castps_si512(a), _mm512_castps_si512(b));
         _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(sum), products))
@@ -164,6 +195,30 @@ impl Isa for Avx512 {
     #[inline(always)]
     unsafe fn i32_to_f32(value: __m512) -> __m512 {
         _mm512_cvtepi32_ps(_mm512_castps_si512(value))
+    }
+    #[inline(always)]
+    unsafe fn mul_bytes(unsigned: __m512, signed: __m512) -> __m512 {
+        _mm512_castsi512_ps(_mm512_maddubs_epi16(_mm512_castps_si512(unsigned), _mm512_castps_si512(signed)))
+    }
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512bw")]
+    unsafe fn add_halves(mut sum: __m512, more: __m512) -> __m512 {
+        // In assembly, as for AVX2.
+        asm!("vpaddw {0}, {0}, {1}", inout(zmm_reg) sum, in(zmm_reg) more, options(nomem, nostack, preserves_flags));
+        sum
+    }
+    #[inline(always)]
+    unsafe fn interleave([a, b, c, d]: [__m512; 4]) -> [__m512; 4] {
+        let [a, b] = [_mm512_castps_si512(a), _mm512_castps_si512(b)];
+        let [c, d] = [_mm512_castps_si512(c), _mm512_castps_si512(d)];
+        let low = [_mm512_unpacklo_epi8(a, b), _mm512_unpacklo_epi8(c, d)];
+        let high = [_mm512_unpackhi_epi8(a, b), _mm512_unpackhi_epi8(c, d)];
+        [
+            _mm512_castsi512_ps(_mm512_unpacklo_epi16(low[0], low[1])),
+            _mm512_castsi512_ps(_mm512_unpackhi_epi16(low[0], low[1])),
+            _mm512_castsi512_ps(_mm512_unpacklo_epi16(high[0], high[1])),
+            _mm512_castsi512_ps(_mm512_unpackhi_epi16(high[0], high[1])),
+        ]
     }
     #[inline(always)]
     unsafe fn splat_u64(value: u64) -> __m512 {

@@ -5,8 +5,8 @@
 //! height here. That is a lower bound on the optimum (the dual objective), and the best value seen
 //! minus the best bound is the duality gap.
 
-use super::lbfgs::Position;
-use super::{Settings, dot};
+use super::{Grade, Position, Settings};
+use crate::vector::dot;
 
 pub(super) struct Certificate<'a> {
     settings: &'a Settings,
@@ -14,24 +14,34 @@ pub(super) struct Certificate<'a> {
     pub(super) value: f64,
     /// How far rounding may have moved that value.
     pub(super) rounding: f64,
+    is_rough: bool,
     bound: f64,
 }
 
 impl<'a> Certificate<'a> {
     pub(super) fn new(settings: &'a Settings) -> Self {
-        Self { settings, point: Vec::new(), value: f64::INFINITY, rounding: 0.0, bound: f64::NEG_INFINITY }
-    }
-
-    /// Keeps the point if it is the best so far.
-    pub(super) fn offer(&mut self, Position { point, at }: &Position) {
-        let rounding = at.rounding + at.kink_rounding;
-        // Among values that rounding cannot tell apart, the later point has the smaller gradient.
-        if at.value + rounding <= self.value + 1.1 * self.rounding {
-            (self.point, self.value, self.rounding) = (point.clone(), at.value, rounding);
+        Self {
+            settings,
+            point: Vec::new(),
+            value: f64::INFINITY,
+            rounding: 0.0,
+            is_rough: false,
+            bound: f64::NEG_INFINITY,
         }
     }
 
-    /// Takes the bound of a position whose plane has been levelled, charging for the tilt that is left.
+    /// Keeps the point if it is the best so far. Rough values and exact ones cannot be compared, so a
+    /// change of kind starts again.
+    pub(super) fn offer(&mut self, Position { point, at }: &Position) {
+        let (rounding, is_rough) = (at.rounding + at.kink_rounding, at.grade == Grade::Rough);
+        // Among values that rounding cannot tell apart, the later point has the smaller gradient.
+        if is_rough != self.is_rough || at.value + rounding <= self.value + 1.1 * self.rounding {
+            self.point.clone_from(point);
+            (self.value, self.rounding, self.is_rough) = (at.value, rounding, is_rough);
+        }
+    }
+
+    /// Takes the bound of an exact position whose plane has been levelled, charging for the tilt that is left.
     pub(super) fn bound_by(&mut self, position: &Position) {
         // The charge is trusted only for a tilt near the level of rounding.
         if self.tilt(position) <= self.target().max(30.0 * position.at.slope_rounding * self.settings.unit) {
@@ -72,10 +82,17 @@ impl<'a> Certificate<'a> {
     }
 
     pub(super) fn gap(&self) -> f64 {
-        self.gap_above(self.bound)
+        if self.is_rough { f64::INFINITY } else { self.gap_above(self.bound) }
     }
 
-    pub(super) fn gap_above(&self, bound: f64) -> f64 {
+    /// The gap that levelling a position's plane would probably show.
+    pub(super) fn gap_in_prospect(&self, position: &Position) -> f64 {
+        let own = self.gap_above(self.bowl(position));
+        // Of rough points, only the one in hand can be proved.
+        if self.is_rough { own + (position.at.value - self.value).max(0.0) } else { own.min(self.gap()) }
+    }
+
+    fn gap_above(&self, bound: f64) -> f64 {
         // No loss is below zero, so a start without any loss is the optimum.
         if self.settings.at_zero == 0.0 && self.value == 0.0 && bound >= 0.0 {
             0.0

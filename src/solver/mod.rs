@@ -4,12 +4,13 @@
 
 mod certificate;
 mod lbfgs;
+mod line;
+mod proof;
 mod run;
-mod vector;
 
+pub(crate) use lbfgs::Descent;
 pub(crate) use run::minimise;
 use serde::{Deserialize, Serialize};
-pub(crate) use vector::dot;
 
 use crate::Result;
 
@@ -17,27 +18,43 @@ use crate::Result;
 pub(crate) type Watcher<'a> = &'a mut dyn FnMut(usize, f64, f64);
 
 /// Multiplies a gradient by an estimate of the inverse Hessian.
-pub(crate) type Precondition<'a> = Box<dyn Fn(&mut [f64]) + Sync + 'a>;
+pub(crate) type Precondition<'a> = Box<dyn Fn(&mut [f32]) + Sync + 'a>;
 
 /// A point is the weights followed by the free biases.
 pub(crate) trait Objective {
-    /// With `Scope::Bias`, only the biases' gradient is computed and returned.
-    fn evaluate(&mut self, point: &[f64], scope: Scope) -> Result<Evaluation>;
+    fn evaluate(&mut self, point: &mut [f64], scope: Scope) -> Result<Evaluation>;
     /// Moves the dual centres to their maximisers at the last point, and adjusts the smoothing.
     fn recentre(&mut self) -> Result<()>;
-    /// Fits the preconditioner to the last point, at a cost in keeping with the `passes` spent so far.
+    /// Fits the preconditioner to the last point, at a cost in keeping with the passes spent so far.
     /// Returns about how many passes that costs.
-    fn refresh(&mut self, passes: usize) -> Result<f64>;
+    fn refresh(&mut self) -> Result<f64>;
     /// Discards the rounding that has built up over evaluations, if there have been `after` or more
     /// since it last did. Returns whether it did, and so needs a new evaluation.
     fn shed_rounding(&mut self, after: usize) -> bool;
+    /// Samples the Hessian at the last point. Returns how many products with it are worth making, if any.
+    fn sample_hessian(&mut self) -> Result<usize>;
+    /// The sampled Hessian times a step.
+    fn bend(&self, step: &[f32]) -> Vec<f32>;
     fn preconditioner(&self, scope: Scope) -> Precondition<'_>;
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scope {
-    All,
+    /// Values and the whole gradient, to the precision of `f32`.
+    Exact,
+    /// The same with only the biases' gradient.
     Bias,
+    /// Whatever is quickest. The point may be moved by `e`, if `eᵀ H e` is about within the allowance.
+    Rough { allowance: f64 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Grade {
+    Exact,
+    /// The values are exact, but the last change in the gradient was rounded.
+    RoughGradient,
+    /// Both are those of a nearby objective; see [`Settings::roughness`].
+    Rough,
 }
 
 #[derive(Clone)]
@@ -50,14 +67,23 @@ pub(crate) struct Evaluation {
     pub(crate) minorant: f64,
     /// The gradient of `smoothed`, and of `minorant`.
     pub(crate) gradient: Vec<f64>,
+    pub(crate) grade: Grade,
     /// How far rounding may have moved these values.
     pub(crate) rounding: f64,
     /// How much further it may have moved `value`, through terms that sit on a kink.
     pub(crate) kink_rounding: f64,
     /// How far it may have moved the biases' gradient, in all.
     pub(crate) slope_rounding: f64,
+    pub(crate) has_no_loss: bool,
     /// About how many of a row's terms sit on a kink.
     pub(crate) on_kinks: f64,
+}
+
+/// A point and what the objective is there.
+#[derive(Clone)]
+struct Position {
+    point: Vec<f64>,
+    at: Evaluation,
 }
 
 pub(crate) struct Settings {
@@ -73,6 +99,8 @@ pub(crate) struct Settings {
     pub(crate) unit: f64,
     /// Whether the loss has kinks, and so dual centres.
     pub(crate) kinked: bool,
+    /// About the share of the distance to the optimum that rough evaluations cannot cover.
+    pub(crate) roughness: f64,
 }
 
 /// Why the solver stopped.

@@ -1,31 +1,49 @@
 //! The main loop: step, keep the preconditioner and the smoothing current, and decide when to stop.
 
 use super::certificate::Certificate;
-use super::lbfgs::{Descent, Position};
-use super::{Evaluation, Objective, Scope, Settings, Solution, Stop, Watcher, dot};
+use super::lbfgs::{Descent, Rehearsals};
+use super::{Grade, Objective, Position, Scope, Settings, Solution, Stop, Watcher};
 use crate::Result;
 use crate::error::refuse;
+use crate::vector::dot;
 
 /// Evaluations after which a backend that adds up changes starts afresh.
 const DRIFT: usize = 48;
+/// Line searches that may fail in a row.
+const MOST_FAILURES: usize = 3;
+/// Steps without progress after which a fit has stalled, beside half of those before them.
+const PATIENCE: usize = 30;
+/// The dual centres move at least this often, in steps, and less often as the fit goes on.
+const RECENTRING: usize = 15;
+/// Within this factor of its goal, a fit needs only a plain step or two.
+const NEAR: f64 = 2.5;
+/// Without a proof, as at λ = 0, the estimate must reach this share of the tolerance.
+const WIDE_BERTH: f64 = 0.01;
 
+/// `descent` may remember steps on an objective that differs little from this one.
 pub(crate) fn minimise(
     objective: &mut dyn Objective,
-    start: Vec<f64>,
+    mut start: Vec<f64>,
+    descent: &mut Descent,
     settings: &Settings,
     watch: Watcher,
 ) -> Result<Solution> {
-    let at = objective.evaluate(&start, Scope::All)?;
+    let at = objective.evaluate(&mut start, Scope::Rough { allowance: 0.0 })?;
     if !at.value.is_finite() || !dot(&at.gradient, &at.gradient).is_finite() {
         refuse!(Data, "the loss overflows; divide the largest features or targets by a constant");
     }
+    descent.interrupt();
     let mut solver = Solver {
-        descent: Descent::new(start.len()),
-        bias_descent: Descent::new(1),
+        descent,
+        bias_descent: Descent::new(30),
         best: Certificate::new(settings),
         here: Position { point: start, at },
         provable: settings.certify && settings.l2 > 0.0,
         passes: 1,
+        failures: 0,
+        progress: Progress { step: 0, gap: f64::INFINITY, value: f64::INFINITY },
+        at_exact: f64::INFINITY,
+        trusts_rough: true,
         objective,
         settings,
     };
@@ -34,159 +52,185 @@ pub(crate) fn minimise(
     if solver.provable && stop != Stop::Certified && solver.certify()? {
         stop = Stop::Certified;
     }
+    if settings.certify && solver.here.at.grade == Grade::Rough {
+        solver.stand(Scope::Exact)?;
+    }
     let Solver { best, passes, .. } = solver;
     Ok(Solution { gap: best.relative(best.gap()), value: best.value, point: best.point, stop, passes })
 }
 
-struct Solver<'a> {
-    objective: &'a mut dyn Objective,
-    settings: &'a Settings,
+pub(super) struct Solver<'a> {
+    pub(super) objective: &'a mut dyn Objective,
+    pub(super) settings: &'a Settings,
     provable: bool,
     /// The last point evaluated.
-    here: Position,
-    best: Certificate<'a>,
-    descent: Descent,
-    bias_descent: Descent,
-    passes: usize,
+    pub(super) here: Position,
+    pub(super) best: Certificate<'a>,
+    descent: &'a mut Descent,
+    pub(super) bias_descent: Descent,
+    pub(super) passes: usize,
+    failures: usize,
+    progress: Progress,
+    /// The estimated distance to the optimum when the objective was last exact.
+    at_exact: f64,
+    pub(super) trusts_rough: bool,
+}
+
+/// The last step that made progress, with the least gap in prospect and the best value then.
+struct Progress {
+    step: usize,
+    gap: f64,
+    value: f64,
 }
 
 impl Solver<'_> {
     fn run(&mut self, watch: Watcher) -> Result<Stop> {
-        let (mut next_refresh, mut recentred, mut failures) = (0, 0, 0);
-        // The last step that made progress, with the gap in prospect and the value then.
-        let mut progress = (0, f64::INFINITY, f64::INFINITY);
+        let (mut next_refresh, mut recentred) = (0, 0);
+        self.refresh(0, &mut next_refresh)?;
         for step in 0.. {
             if self.objective.shed_rounding(DRIFT) {
-                self.stand_at(self.here.point.clone())?;
+                self.stand(self.scope(0.0))?;
             }
-            // A fit that is about to end has no use for a new preconditioner.
-            if step >= next_refresh
-                && (step == 0
-                    || failures > 0
-                    || !self.provable
-                    || self.gap_in_prospect() > self.best.target())
-            {
-                let cost = self.objective.refresh(self.passes)?;
-                next_refresh = step + 2 + (0.6 * step as f64).min(3.0 * cost) as usize;
-            }
-            if self.provable {
-                self.clear_margins()?;
-                let near = self.gap_in_prospect() <= 0.9 * self.best.target();
-                if (near || self.best.is_level(&self.here)) && self.certify()? {
-                    return Ok(Stop::Certified);
-                }
+            if self.provable && self.is_certified()? {
+                return Ok(Stop::Certified);
             }
             if self.passes >= self.settings.max_passes {
                 return Ok(Stop::PassLimit);
             }
 
-            let (mut direction, decrement) = self.direction();
-            let at = &self.here.at;
-            let (slack, pull) = (at.value - at.minorant, at.minorant - at.smoothed);
-            let prospect = if self.provable { self.gap_in_prospect() } else { decrement + slack };
+            let (mut direction, mut decrement) = self.direction();
+            // A fit that is about to end has no use for a new preconditioner.
+            let is_due =
+                self.failures > 0 || (step >= next_refresh && self.prospect(decrement) > NEAR * self.goal());
+            if is_due {
+                self.refresh(step, &mut next_refresh)?;
+            }
+            if self.corrects_roughness(decrement)? || is_due {
+                (direction, decrement) = self.direction();
+            }
+            let prospect = self.prospect(decrement);
             watch(self.passes, self.best.value, self.best.relative(prospect).unwrap_or(f64::INFINITY));
-            // At λ = 0 the estimate is all there is, so it is given a wide berth.
-            let berth = if self.settings.certify { 0.01 } else { 1.0 };
-            if !self.provable && step > 0 && prospect <= berth * self.best.target() {
-                return Ok(Stop::Estimated);
-            }
-            let noise = 4.0 * at.rounding + at.kink_rounding;
-            if prospect < 0.9 * progress.1 || self.best.value < progress.2 - noise || decrement > noise {
-                progress = (step, prospect.min(progress.1), self.best.value);
-            }
-            let left = if self.provable { self.best.gap() } else { prospect };
-            if failures >= 3 || step > progress.0 + 30 + progress.0 / 2 || left <= 2.0 * at.rounding {
-                return Ok(if self.provable { Stop::Stalled } else { Stop::Estimated });
+            if let Some(stop) = self.verdict(step, prospect, decrement) {
+                // The last word is never the sketch's.
+                if !self.settings.certify || self.here.at.grade != Grade::Rough {
+                    return Ok(stop);
+                }
+                (self.trusts_rough, self.failures, self.progress.step) = (false, 0, step);
+                self.stand(Scope::Exact)?;
+                continue;
             }
 
             // The centres move once the smoothed problem is solved well compared with how far they would go.
-            let solved = step > recentred && decrement <= 0.1 * pull;
-            if self.settings.kinked && (solved || failures > 0 || step >= recentred + 15 + step / 4) {
+            let is_solved =
+                step > recentred && decrement <= 0.1 * (self.here.at.minorant - self.here.at.smoothed);
+            if self.settings.kinked
+                && (is_solved || self.failures > 0 || step >= recentred + RECENTRING + step / 4)
+            {
                 self.objective.recentre()?;
-                self.stand_at(self.here.point.clone())?;
+                self.stand(self.scope(0.0))?;
                 (direction, recentred) = (self.direction().0, step);
             }
-            let next = self.descent.search(&self.here, &direction, |point| {
-                self.passes += 1;
-                self.objective.evaluate(point, Scope::All)
-            })?;
-            if let Some(next) = next {
-                self.best.offer(&next);
-                (self.here, failures) = (next, 0);
-            } else {
-                self.descent.forget();
-                self.objective.shed_rounding(0);
-                self.stand_at(self.here.point.clone())?;
-                (failures, next_refresh) = (failures + 1, 0);
+            if prospect > NEAR * self.goal() && self.failures == 0 {
+                direction = self.rehearsed(direction)?;
             }
+            self.step(&direction)?;
         }
         unreachable!("the passes are limited")
     }
 
-    fn direction(&self) -> (Vec<f64>, f64) {
-        self.descent.direction(&self.here, self.objective.preconditioner(Scope::All))
+    /// Refreshes come less often as the fit goes on, unless they are cheap.
+    fn refresh(&mut self, step: usize, next: &mut usize) -> Result<()> {
+        *next = step + 2 + (0.6 * step as f64).min(3.0 * self.objective.refresh()?) as usize;
+        Ok(())
     }
 
-    fn stand_at(&mut self, point: Vec<f64>) -> Result<()> {
+    fn rehearsed(&mut self, direction: Vec<f32>) -> Result<Vec<f32>> {
+        let most = self.objective.sample_hessian()?;
+        if most == 0 {
+            return Ok(direction);
+        }
+        let limits = Rehearsals { most, enough: if self.provable { 0.0 } else { 0.5 * self.goal() } };
+        let (precondition, objective) = (self.objective.preconditioner(Scope::Exact), &*self.objective);
+        Ok(self.descent.rehearse(&self.here, direction, &precondition, limits, |step| objective.bend(step)))
+    }
+
+    /// What must come down to the goal.
+    fn prospect(&self, decrement: f64) -> f64 {
+        if self.provable { self.gap_in_prospect() } else { self.estimate(decrement) }
+    }
+
+    fn goal(&self) -> f64 {
+        self.best.target() * if self.settings.certify && !self.provable { WIDE_BERTH } else { 1.0 }
+    }
+
+    fn direction(&self) -> (Vec<f32>, f64) {
+        self.descent.direction(&self.here, &self.objective.preconditioner(Scope::Exact))
+    }
+
+    fn scope(&self, allowance: f64) -> Scope {
+        if self.trusts_rough { Scope::Rough { allowance } } else { Scope::Exact }
+    }
+
+    fn step(&mut self, direction: &[f32]) -> Result<()> {
+        let next = self.descent.step(&self.here, direction, |point, allowance| {
+            self.passes += 1;
+            self.objective
+                .evaluate(point, if self.trusts_rough { Scope::Rough { allowance } } else { Scope::Exact })
+        })?;
+        if let Some(next) = next {
+            self.best.offer(&next);
+            (self.here, self.failures) = (next, 0);
+            return Ok(());
+        }
+        self.failures += 1;
+        self.trusts_rough &= self.failures < 2;
+        self.descent.forget();
+        self.objective.shed_rounding(0);
+        self.stand(self.scope(0.0))
+    }
+
+    /// Evaluates `here` again, because it or the objective has changed.
+    pub(super) fn stand(&mut self, scope: Scope) -> Result<()> {
         self.descent.interrupt();
         self.passes += 1;
-        self.here = Position { at: self.objective.evaluate(&point, Scope::All)?, point };
+        self.here.at = self.objective.evaluate(&mut self.here.point, scope)?;
         self.best.offer(&self.here);
         Ok(())
     }
 
-    /// The gap that levelling the plane here would probably show.
-    fn gap_in_prospect(&self) -> f64 {
-        self.best.gap_above(self.best.bowl(&self.here)).min(self.best.gap())
+    /// The distance to the optimum, as the next step sees it.
+    fn estimate(&self, decrement: f64) -> f64 {
+        decrement + self.here.at.value - self.here.at.minorant
     }
 
-    /// On separable rows `F` is just a tiny penalty, and rows a hair short of their margins outweigh
-    /// the tolerance. Stretching the point a little clears them all.
-    fn clear_margins(&mut self) -> Result<()> {
-        let (at, target) = (&self.here.at, self.best.target());
-        let stretch = 0.25 * self.settings.tolerance;
-        let is_hair = at.value - at.minorant <= stretch * at.on_kinks * self.settings.unit;
-        if self.settings.kinked
-            && is_hair
-            && self.gap_in_prospect() > target
-            && at.minorant - self.best.bowl(&self.here) <= 0.3 * target
-        {
-            let point: Vec<f64> = self.here.point.iter().map(|value| value * (1.0 + stretch)).collect();
-            self.best.offer(&Position { at: self.objective.evaluate(&point, Scope::Bias)?, point });
-            self.objective.evaluate(&self.here.point, Scope::Bias)?;
-            self.passes += 1;
+    /// Rough evaluations lead only so far from an exact one. At that point this makes another, as in
+    /// iterative refinement, and gives up on rough ones if they have led nowhere.
+    fn corrects_roughness(&mut self, decrement: f64) -> Result<bool> {
+        let estimate = self.estimate(decrement);
+        let before = self.at_exact.min(self.best.size());
+        if self.here.at.grade != Grade::Rough || estimate > 3.0 * self.settings.roughness * before {
+            return Ok(false);
         }
-        Ok(())
+        self.stand(Scope::Exact)?;
+        let after = self.estimate(self.direction().1);
+        self.trusts_rough &= after < 0.3 * before;
+        self.at_exact = after;
+        Ok(true)
     }
 
-    /// Takes the bound here, and says whether the gap has closed. A free bias tilts the plane, so the
-    /// biases are first minimised alone, which reads no features.
-    fn certify(&mut self) -> Result<bool> {
-        if !self.best.is_level(&self.here) {
-            let (first, mut point) = (self.here.point.len() - self.settings.biases, self.here.point.clone());
-            let at = Evaluation { gradient: self.here.at.gradient[first..].to_vec(), ..self.here.at };
-            let mut bias = Position { point: point[first..].to_vec(), at };
-            self.bias_descent.interrupt();
-            for _ in 0..100 {
-                let (direction, _) =
-                    self.bias_descent.direction(&bias, self.objective.preconditioner(Scope::Bias));
-                let next = self.bias_descent.search(&bias, &direction, |bias| {
-                    point[first..].copy_from_slice(bias);
-                    self.objective.evaluate(&point, Scope::Bias)
-                })?;
-                let Some(next) = next else {
-                    self.bias_descent.forget();
-                    break;
-                };
-                bias = next;
-                if self.best.is_level(&bias) {
-                    break;
-                }
-            }
-            point[first..].copy_from_slice(&bias.point);
-            self.stand_at(point)?;
+    /// Why to stop without a proof, if there is a reason.
+    fn verdict(&mut self, step: usize, prospect: f64, decrement: f64) -> Option<Stop> {
+        if !self.provable && step > 0 && prospect <= self.goal() {
+            return Some(Stop::Estimated);
         }
-        self.best.bound_by(&self.here);
-        Ok(self.best.gap() <= self.best.target())
+        let (at, last) = (&self.here.at, &self.progress);
+        let noise = 4.0 * at.rounding + at.kink_rounding;
+        if prospect < 0.9 * last.gap || self.best.value < last.value - noise || decrement > noise {
+            self.progress = Progress { step, gap: prospect.min(last.gap), value: self.best.value };
+        }
+        let is_idle = step > PATIENCE + self.progress.step * 3 / 2;
+        let left = if self.provable { self.best.gap() } else { prospect };
+        let is_stuck = self.failures >= MOST_FAILURES || is_idle || left <= 2.0 * at.rounding;
+        is_stuck.then_some(if self.provable { Stop::Stalled } else { Stop::Estimated })
     }
 }

@@ -1,8 +1,48 @@
 //! Probabilities for losses that give none: one factor on the scores before a softmax, fitted to
 //! held-out rows (temperature scaling). A single factor never changes which class is predicted.
 
+use candle_core::Device;
+
+use super::Context;
+use super::expand::head;
+use super::folds::Folds;
+use super::job::{arranged, row_weights};
 use crate::cluster::Cluster;
-use crate::{Dataset, Preference, Targets};
+use crate::fit::{Effort, Fitter};
+use crate::model::LinearSettings;
+use crate::{Dataset, Preference, Result, Targets};
+
+/// This many rows fix one factor well enough.
+const HELD_OUT: usize = 2000;
+/// How close to the optimum the scores are taken.
+const TOLERANCE: f64 = 1e-2;
+
+/// Runs the start of a fit with some rows held out, and returns the factor that they give. The fit can
+/// then go on with all rows, so calibration costs only a few passes.
+pub(super) fn calibrate_on_the_way(
+    fitter: &mut Fitter,
+    data: &Dataset,
+    settings: &LinearSettings,
+    context: &Context,
+) -> Result<f64> {
+    let held = Folds::hold_out(data, HELD_OUT, context);
+    let mut weights: Vec<f32> = (0..data.rows()).map(|row| data.weight(row) as f32).collect();
+    held.iter().for_each(|&row| weights[row] = 0.0);
+    let weights_of = |data: &Dataset| row_weights(&arranged(data, settings), context);
+
+    fitter.reweigh(weights_of(&Dataset { weights: Some(weights), ..data.clone() }))?;
+    let effort =
+        Effort { tolerance: TOLERANCE, certify: false, max_passes: context.options.max_passes.min(200) };
+    fitter.fit(settings.l2, effort, &mut |pass, objective, gap| {
+        context.tell_pass(settings.l2, pass, objective, gap)
+    })?;
+    fitter.reweigh(weights_of(data))?;
+
+    let (held, mut contests) = (data.select(&held), Contests::default());
+    let scores = head(fitter.weights(), context).scores(&held.features, &Device::Cpu)?;
+    contests.add(&held, &settings.class_scores(&scores, data.targets.names().len()));
+    Ok(contests.factor(context.cluster))
+}
 
 /// Held-out contests between classes, each as the losers' scores less the winner's.
 #[derive(Default)]
@@ -18,7 +58,7 @@ impl Contests {
         for (row, scores) in scores.chunks_exact(data.targets.names().len()).enumerate() {
             let mut add = |margins: &mut dyn Iterator<Item = f64>| {
                 self.margins.extend(margins.map(|margin| margin as f32));
-                self.contests.push((self.margins.len(), data.weights().map_or(1.0, |weights| weights[row])));
+                self.contests.push((self.margins.len(), data.weight(row) as f32));
             };
             let rivals = |label: u32| {
                 (0..)

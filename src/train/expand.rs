@@ -6,7 +6,8 @@ use super::Context;
 use super::mirror::prefers_symmetry;
 use crate::basis::{Basis, Patches, Rbf};
 use crate::fit::Weights;
-use crate::model::{Linear, LinearSettings};
+use crate::model::{Head, LinearSettings};
+use crate::vector::dot;
 use crate::{BasisKind, Dataset, Matrix, Result, Scale, Schema};
 
 /// Rows as the solver will see them.
@@ -29,14 +30,17 @@ impl Expansion {
         context: &Context,
     ) -> Result<Self> {
         let (options, standardise) = (context.options, context.standardises(data));
-        let with = |features: Matrix| Dataset { features, schema: Schema::Array, ..data.clone() };
+        let with = |features: Matrix| -> Result<Dataset> {
+            let features = context.ready_for_folds(&features, settings.outputs(&data.inputs()))?;
+            Ok(Dataset { features, schema: Schema::Array, ..data.clone() })
+        };
         Ok(match settings.basis {
             BasisKind::None => Self { data: data.clone(), standardise, basis: None, whitening: None },
             BasisKind::Rbf => {
                 let rbf =
                     Rbf::fit(teacher, options.basis_size, gamma, standardise, options.seed, context.cluster)?;
                 let whitening = rbf.whitening()?;
-                let data = with(rbf.features(&data.features, Some(&whitening))?);
+                let data = with(rbf.features(&data.features, Some(&whitening))?)?;
                 Self { data, standardise: false, basis: Some(Basis::Rbf(rbf)), whitening: Some(whitening) }
             }
             BasisKind::Patches => {
@@ -44,7 +48,7 @@ impl Expansion {
                     Patches::plan(data, options.basis_size, options.folds.unwrap_or(1), context.cluster)?;
                 let symmetric = prefers_symmetry(teacher, settings, context)?;
                 let patches = Patches::fit(teacher, size, symmetric, options.seed, context.cluster)?;
-                let data = with(patches.features(&data.features, &options.device, context.observer)?);
+                let data = with(patches.features(&data.features, &options.device, context.observer)?)?;
                 let standardise = options.scale != Some(Scale::None);
                 Self { data, standardise, basis: Some(Basis::Patches(patches)), whitening: None }
             }
@@ -60,28 +64,22 @@ impl Expansion {
         self.basis.as_ref().and_then(Basis::gamma)
     }
 
-    /// Turns a model of the expanded rows into one of the user's rows.
-    pub(super) fn finish(self, mut head: Linear) -> Linear {
-        if let Some(whitening) = &self.whitening {
-            let weight: Vec<f64> = head.weight.iter().map(|&weight| weight.into()).collect();
-            if let Some(offset) = head.offset.take() {
-                let shifts = weight.chunks_exact(offset.len()).map(|row| crate::solver::dot(row, &offset));
-                head.bias.iter_mut().zip(shifts).for_each(|(bias, shift)| *bias -= shift as f32);
-            }
-            let folded =
-                MatRef::from_row_major_slice(&weight, head.bias.len(), whitening.nrows()) * whitening;
-            head.weight = folded.row_iter().flat_map(|row| row.iter().map(|&weight| weight as f32)).collect();
+    /// Turns a head for the expanded rows into a basis and a head for the user's rows.
+    pub(super) fn finish(self, mut head: Head) -> (Option<Basis>, Head) {
+        let Some(whitening) = &self.whitening else { return (self.basis, head) };
+        let weight: Vec<f64> = head.weight().iter().map(|&weight| weight.into()).collect();
+        if let Some(offset) = &head.offset {
+            let shifts = weight.chunks_exact(offset.len()).map(|row| dot(row, offset));
+            head.bias.iter_mut().zip(shifts).for_each(|(bias, shift)| *bias -= shift as f32);
         }
-        head.settings.basis = self.basis.as_ref().map_or(BasisKind::None, Basis::kind);
-        Linear { basis: self.basis, ..head }
+        let folded = MatRef::from_row_major_slice(&weight, head.outputs(), whitening.nrows()) * whitening;
+        let weight = folded.row_iter().flat_map(|row| row.iter().map(|&weight| weight as f32)).collect();
+        (self.basis, Head::new(weight, head.bias, None))
     }
 }
 
-/// A model of the expanded rows.
-pub(super) fn head(weights: Weights, settings: &LinearSettings, context: &Context) -> Linear {
-    let narrow = |values: Vec<f64>, keep: bool| {
-        values.into_iter().map(|value| if keep { value as f32 } else { 0.0 }).collect()
-    };
-    let (weight, bias) = (narrow(weights.weight, true), narrow(weights.bias, context.options.bias));
-    Linear { settings: settings.clone(), basis: None, offset: weights.offset, weight, bias }
+/// A head for the expanded rows.
+pub(super) fn head(weights: Weights, context: &Context) -> Head {
+    let bias = weights.bias.iter().map(|&bias| if context.options.bias { bias as f32 } else { 0.0 });
+    Head::new(weights.weight.iter().map(|&weight| weight as f32).collect(), bias.collect(), weights.offset)
 }

@@ -1,5 +1,7 @@
 //! From targets and a loss to the objective that is minimised.
 
+use std::sync::Arc;
+
 use super::Context;
 use crate::backend::{Problem, Segment};
 use crate::error::refuse;
@@ -29,12 +31,18 @@ fn is_all_pairs(settings: &LinearSettings) -> bool {
     settings.coding.as_ref().is_some_and(|coding| coding.multiclass == Multiclass::AllPairs)
 }
 
-/// The means of regression targets, and their root mean variance.
-pub(super) fn target_spread(data: &Dataset, context: &Context) -> Result<(Vec<f64>, f64)> {
-    let Targets::Values { names, values } = &data.targets else { return Ok((Vec::new(), 1.0)) };
-    let Moments { mean, variance } =
-        Matrix::from_slice(values, names.len())?.moments(data.weights(), context.cluster);
-    Ok((mean, (variance.iter().sum::<f64>() / names.len() as f64).sqrt()))
+/// Those of regression targets. Other targets have none.
+pub(super) fn target_moments(data: &Dataset, context: &Context) -> Result<Moments> {
+    let Targets::Values { names, values } = &data.targets else { return Ok(Moments::default()) };
+    Ok(Matrix::from_slice(values, names.len())?.moments(data.weights(), context.cluster))
+}
+
+/// The rows' weights, brought to a mean of one, which keeps their products within `f32`.
+pub(super) fn row_weights(data: &Dataset, context: &Context) -> Option<Arc<[f32]>> {
+    let weights = || (0..data.rows()).map(|row| data.weight(row));
+    let factor = context.cluster.total(data.rows() as f64) / context.cluster.total(weights().sum());
+    (data.weights.is_some() || factor != 1.0)
+        .then(|| weights().map(|weight| (factor * weight) as f32).collect())
 }
 
 /// `data` must have been [`arranged`].
@@ -50,19 +58,11 @@ pub(super) fn job(data: &Dataset, settings: &LinearSettings, context: &Context) 
         "use fewer classes, columns or rows, or more machines",
     )?;
 
-    // Weights are brought to a mean of one, which keeps their products within `f32`.
-    let total_rows = cluster.total(rows as f64);
-    let own_weight =
-        data.weights().map_or(rows as f64, |weights| weights.iter().map(|&weight| f64::from(weight)).sum());
-    let factor = total_rows / cluster.total(own_weight);
-    let row_weights = (data.weights.is_some() || factor != 1.0).then(|| {
-        (0..rows)
-            .map(|row| (factor * data.weights().map_or(1.0, |weights| weights[row].into())) as f32)
-            .collect::<Vec<_>>()
-    });
+    let (total_rows, row_weights) = (cluster.total(rows as f64), row_weights(data, context));
     let weight = |row: usize| row_weights.as_ref().map_or(1.0, |weights| weights[row]);
 
-    let (mut target_centre, spread) = target_spread(data, context)?;
+    let moments = target_moments(data, context)?;
+    let (spread, mut target_centre) = (moments.spread(), moments.mean);
     let mut unit = spread;
     if !bias {
         unit = (spread * spread + target_centre.iter().map(|mean| mean * mean).sum::<f64>()).sqrt();
@@ -155,9 +155,8 @@ pub(super) fn job(data: &Dataset, settings: &LinearSettings, context: &Context) 
         }
         (Targets::Unlabelled, _) => loss.per_output(0.0, 1, vec![1.0], Some(vec![0; rows])),
     };
-    let weights = row_weights.clone().filter(|_| pair_weight.is_none());
     Ok(Job {
-        problem: Problem { features: data.features.clone(), loss: row_loss, weights, outputs, segments },
+        problem: Problem { features: data.features.clone(), loss: row_loss, outputs, segments },
         normaliser: pair_weight
             .map_or(total_rows * settings.nu.unwrap_or(1.0), |weight| cluster.total(weight)),
         unit: if unit > 0.0 { unit } else { 1.0 },
@@ -166,6 +165,7 @@ pub(super) fn job(data: &Dataset, settings: &LinearSettings, context: &Context) 
         bias: bias && pair_weight.is_none(),
         centred: bias || pair_weight.is_some(),
         row_weights,
+        is_weighted: pair_weight.is_some(),
         target_centre,
     })
 }
@@ -182,7 +182,8 @@ pub(super) fn loss_of(job: &Job, scores: &[f32], context: &Context) -> (f64, f64
             );
         }
     }
-    let weight = |row: usize| problem.weights.as_ref().map_or(1.0, |weights| weights[row]);
+    let weights = job.loss_weights();
+    let weight = |row: usize| weights.as_ref().map_or(1.0, |weights| weights[row]);
     let sum = problem
         .loss
         .values(&picked)

@@ -24,7 +24,7 @@ use crate::method::spelling;
 use crate::metrics::{validation_metric, validation_score};
 use crate::model::Predictor;
 use crate::random::{sample, seeded};
-use crate::{Dataset, Event, Model, ModelKind, Observer, Predictions, Result, Scale, Schema};
+use crate::{Dataset, Event, Matrix, Model, ModelKind, Observer, Predictions, Result, Scale, Schema};
 
 /// The most training rows on which a nearest-neighbour model is scored.
 const MOST_SEARCHED: usize = 5000;
@@ -119,6 +119,15 @@ impl<'a> Context<'a> {
     fn fitter(&self, job: Job, standardise: bool) -> Result<Fitter<'a>> {
         let device = self.options.uses_tensors().then_some(&self.options.device);
         Fitter::new(job, standardise, device, self.options.seed, self.cluster)
+    }
+
+    /// The same features with the sketch that fitters want, so that all folds share one.
+    fn ready_for_folds(&self, features: &Matrix, outputs: usize) -> Result<Matrix> {
+        if self.options.uses_tensors() {
+            Ok(features.clone())
+        } else {
+            features.sketched(outputs, self.cluster)
+        }
     }
 
     fn tell_pass(&self, l2: f64, pass: usize, objective: f64, gap: f64) {

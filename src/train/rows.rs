@@ -94,7 +94,7 @@ pub(super) fn class_totals(data: &Dataset, weight: impl Fn(usize) -> f64, contex
 /// The same rows, weighted so that every class has the same total.
 pub(super) fn balanced(data: &Dataset, context: &Context) -> Dataset {
     let Targets::Classes { labels, .. } = &data.targets else { return data.clone() };
-    let weight = |row: usize| data.weights().map_or(1.0, |weights| f64::from(weights[row]));
+    let weight = |row: usize| data.weight(row);
     let totals = class_totals(data, weight, context);
     let even = totals.iter().sum::<f64>() / totals.len() as f64;
     let weights =

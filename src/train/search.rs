@@ -210,8 +210,7 @@ impl Path<'_> {
                 .fit(l2, effort, &mut |pass, objective, gap| context.tell_pass(l2, pass, objective, gap))?;
             passes += solution.passes;
             point.get_or_insert(solution.point);
-            let scores =
-                head(fitter.weights(), settings, context).head_scores(&held_out.features, &Device::Cpu)?;
+            let scores = head(fitter.weights(), context).scores(&held_out.features, &Device::Cpu)?;
             let (sum, normaliser) = loss_of(judge, &scores, context);
             loss = [loss[0] + sum, loss[1] + normaliser];
             if settings.needs_calibration(inputs.task) {

@@ -9,17 +9,28 @@ use super::Context;
 use crate::model::Linear;
 use crate::{Dataset, Result};
 
-/// Moves the bias to its optimum. Returns the rows' scores there, and how far the objective fell.
+/// Scores from the fit differ from the model's own by rounding. This share of the rows nearest the
+/// threshold, or this many if that is more, are scored again.
+const RESCORED: (f64, usize) = (0.1, 2000);
+
+/// Moves the bias to its optimum, given the rows' scores in the fit. Returns the rows' scores there, and how far the objective fell.
 pub(super) fn settle_threshold(
     model: &mut Linear,
     data: &Dataset,
+    scores: &[f32],
     nu: f64,
     context: &Context,
 ) -> Result<(Vec<f32>, f64)> {
-    let before = -f64::from(std::mem::take(&mut model.bias[0]));
-    let products = model.scores(&data.features, &Device::Cpu)?;
+    let before = -f64::from(std::mem::take(&mut model.head.bias[0]));
+    let mut nearest: Vec<usize> = (0..scores.len()).collect();
+    nearest.sort_by(|&a, &b| scores[a].abs().total_cmp(&scores[b].abs()));
+    nearest.truncate(((RESCORED.0 * scores.len() as f64) as usize).max(RESCORED.1));
+    let mut products: Vec<f32> = scores.iter().map(|&score| (f64::from(score) + before) as f32).collect();
+    for (&row, product) in nearest.iter().zip(model.scores(&data.features.select(&nearest), &Device::Cpu)?) {
+        products[row] = product;
+    }
     let total = |term: &dyn Fn(f32) -> f64| {
-        let weight = |row: usize| data.weights().map_or(1.0, |weights| f64::from(weights[row]));
+        let weight = |row: usize| data.weight(row);
         context
             .cluster
             .total(products.iter().enumerate().map(|(row, &product)| weight(row) * term(product)).sum())
@@ -38,6 +49,6 @@ pub(super) fn settle_threshold(
     }
     let rho = float(high);
     let objective = |rho: f64| total(&|product| (rho - f64::from(product)).max(0.0)) / allowed - rho;
-    model.bias[0] = -rho;
+    model.head.bias[0] = -rho;
     Ok((products.iter().map(|product| product - rho).collect(), objective(before) - objective(rho.into())))
 }

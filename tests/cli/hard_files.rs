@@ -98,11 +98,21 @@ fn unix_times_give_the_predictions_of_times_from_zero() {
 }
 
 #[test]
-fn targets_too_far_from_zero_for_the_model_file_get_a_warning() {
+fn targets_far_from_zero_keep_their_digits() {
     let targets = |start: usize| lines("x,label\n", 50, |row| format!("{},{}", 2 * row, start + row));
     let folder = Folder::with(&[("near.csv", &targets(2000)), ("far.csv", &targets(1_700_000_000))]);
-    assert_eq!(folder.run("train near.csv --task regress").stderr, "");
-    folder.run("train far.csv --task regress").warns(&["1.7e9", "subtract a constant"]).text();
+    for (file, start, version) in [("near.csv", 2000.0, 1), ("far.csv", 1.7e9, 2)] {
+        for options in ["", "--loss epsilon-insensitive --epsilon 0.01 --l2 1e-6"] {
+            assert_eq!(folder.run(&format!("train {file} --task regress --out m {options}")).stderr, "");
+            for (row, cells) in folder.run(&format!("predict m {file}")).table()[1..].iter().enumerate() {
+                let found: f64 = cells[0].parse().unwrap();
+                assert!((found - start - row as f64).abs() < 0.1, "{found} in row {row}");
+            }
+            assert!(folder.run(&format!("eval m {file} --json")).number("rmse") < 0.1);
+            assert_eq!(folder.run("inspect m --json").json()["format_version"], version);
+            assert_eq!(folder.run("inspect m").text().contains("`target_offset`"), version == 2);
+        }
+    }
 }
 
 #[test]

@@ -42,7 +42,7 @@ impl Cluster for Rank {
     }
 }
 
-fn train_shares(shares: &[Dataset], options: &TrainOptions) -> candle_linear::Result<(Model, Training)> {
+pub fn train_shares(shares: &[Dataset], options: &TrainOptions) -> candle_linear::Result<(Model, Training)> {
     let mut ranks: Vec<_> =
         (0..shares.len()).map(|rank| Rank { rank, to: Vec::new(), from: Vec::new() }).collect();
     for pair in 0..shares.len().pow(2) {
@@ -69,7 +69,7 @@ fn train_shares(shares: &[Dataset], options: &TrainOptions) -> candle_linear::Re
 }
 
 /// Uneven shares that keep groups whole. The first has never heard of class 1.
-fn shares(data: &Dataset, count: usize) -> Vec<Dataset> {
+pub fn shares(data: &Dataset, count: usize) -> Vec<Dataset> {
     let owner = |row: usize| match data.targets() {
         Targets::Classes { labels, .. } if labels[row] == 1 => count - 1,
         Targets::Relevance { groups, .. } => (groups[row] as usize % 7 / 2).min(count - 1),

@@ -5,6 +5,7 @@ mod clusters;
 mod equivalences;
 mod hard_inputs;
 mod kernels_and_neighbors;
+mod large;
 mod layer;
 mod losses;
 mod model_files;

@@ -20,7 +20,7 @@ fn storages(features: &Matrix) -> Vec<Matrix> {
 
 /// The reported objective is the saved model's, and no known model is better by more than the gap.
 #[track_caller]
-fn assert_honest(fit: &Fit, recomputed: f64, best: f64) {
+pub fn assert_honest(fit: &Fit, recomputed: f64, best: f64) {
     // The file's weights are `f32`, and at a kink the rounding of a score is all loss.
     let rounding = 5e-6 * (1.0 + recomputed.abs());
     assert!((fit.objective - recomputed).abs() <= rounding, "the file gives {recomputed}, not {fit}");

@@ -8,6 +8,7 @@ use crate::error::refuse;
 use crate::io::labels::{from_codes, marked_sets, one_group};
 use crate::io::request::Request;
 use crate::{Result, Targets, Task};
+use foldhash::fast::FixedState;
 
 /// The targets of `rows` rows. Ranked rows are all in one group.
 pub(super) fn read(archive: &Archive, rows: usize, task: Task, request: &Request) -> Result<Targets> {
@@ -53,7 +54,8 @@ fn interpret(labels: &Array, task: Task, request: &Request) -> Result<Targets> {
 
 /// The distinct values of a one-column array, and each row's place among them.
 pub(super) fn named(array: &Array) -> Result<(Vec<String>, Vec<u32>)> {
-    let (mut names, mut places, mut rows) = (Vec::new(), HashMap::new(), Vec::with_capacity(array.rows));
+    let (mut names, mut places, mut rows) =
+        (Vec::new(), HashMap::with_hasher(FixedState::default()), Vec::with_capacity(array.rows));
     for (row, item) in array.items().enumerate() {
         let place = *places.entry(item).or_insert(names.len());
         if place == names.len() {

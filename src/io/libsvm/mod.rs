@@ -11,6 +11,7 @@ use rows::{EXAMPLE, Rows};
 use super::request::Request;
 use super::{labels, lines};
 use crate::error::refuse;
+use crate::simd::math::max_abs;
 use crate::{Dataset, Inputs, Matrix, Result, Schema, Targets, Task};
 
 /// Above this, `f32` no longer holds every whole number.
@@ -50,7 +51,7 @@ fn dataset(mut rows: Rows, trained: Option<Range<usize>>, request: &Request) -> 
     }
     let targets = targets(&mut rows, request)?;
     let kept = settle_indices(&mut rows, trained, request)?;
-    if let Some(value) = rows.values.par_iter().find_first(|value| value.abs() > LARGEST_EXACT) {
+    if let Some(value) = Some(max_abs(&rows.values)).filter(|&value| value > LARGEST_EXACT) {
         request.warn(&format!(
             "sparse values such as {value} keep only 7 digits; if later digits matter, as in Unix times, \
              subtract an offset or use a table"
