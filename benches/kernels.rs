@@ -3,18 +3,14 @@
 //!     cargo bench --bench kernels [-- --quick]
 //!     CANDLE_LINEAR_SIMD=avx2 cargo bench --bench kernels
 //!
-//! A pass is timed inside real training, so it includes the solver's own step. The floor is the longer
-//! of reading the features once and doing the `f32` multiply-adds at the peak rate. Kernels that
-//! multiply bytes as integers can beat it.
+//! The floor is the longer of reading the features once and doing the `f32` multiply-adds at the peak
+//! rate. Coarse passes, which are most of training, multiply bytes as integers and can beat it.
 
 mod support;
 
 use std::hint::black_box;
-use std::sync::Mutex;
-use std::time::Instant;
 
-use candle_linear::cluster::Alone;
-use candle_linear::{Dataset, Event, InstructionSet, Matrix, Scale, Targets, TrainOptions, train_with};
+use candle_linear::{InstructionSet, Matrix, softmax_pass};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
@@ -70,32 +66,6 @@ fn peak() -> f64 {
     (run() * rayon::current_num_threads()) as f64 / support::time(|| rayon::broadcast(|_| run()))
 }
 
-/// The median time of a pass. The labels are random, so that no row is ever fitted well enough to skip,
-/// and the tolerance is out of reach.
-fn pass(features: Matrix, classes: usize) -> anyhow::Result<f64> {
-    let labels = Targets::classes((0..features.rows()).map(|row| row % classes));
-    let options = TrainOptions {
-        l2: vec![1e-2],
-        scale: Some(Scale::None),
-        tolerance: 1e-12,
-        max_passes: 30,
-        ..Default::default()
-    };
-    let marks = Mutex::new(Vec::new());
-    let observer = |event: Event| {
-        if let Event::Pass { pass, .. } = event {
-            marks.lock().unwrap().push((pass, Instant::now()));
-        }
-    };
-    train_with(&Dataset::new(features, labels)?, &options, &observer, &Alone)?;
-    let marks = marks.into_inner()?;
-    let steps = marks.windows(2).filter(|pair| pair[1].0 > pair[0].0);
-    let times: Vec<f64> =
-        steps.map(|pair| (pair[1].1 - pair[0].1).as_secs_f64() / (pair[1].0 - pair[0].0) as f64).collect();
-    anyhow::ensure!(times.len() >= 3, "training took too few steps to time");
-    Ok(support::median(times))
-}
-
 fn main() -> anyhow::Result<()> {
     let shrink = if support::begin() { 25 } else { 1 };
     let (peak, bandwidth) = (peak(), support::bandwidth((1 << 30) / shrink));
@@ -103,9 +73,10 @@ fn main() -> anyhow::Result<()> {
     support::header(&[
         "Rows × columns × classes",
         "Type",
-        "Pass, ms",
-        "Arithmetic, ms",
-        "Memory, ms",
+        "Floor, ms",
+        "Coarse, ms",
+        "Of the floor",
+        "Exact, ms",
         "Of the floor",
     ]);
     for (rows, columns, classes) in
@@ -117,13 +88,14 @@ fn main() -> anyhow::Result<()> {
         let bytes = Matrix::from_vec(bytes, columns)?.with_unit(1.0 / 255.0);
         let floats = Matrix::from_vec(bytes.to_vec(), columns)?;
         for (name, size, features) in [("u8", 1, bytes), ("f32", 4, floats)] {
-            let pass = 1e3 * pass(features, classes)?;
-            let arithmetic = 1e3 * (2 * rows * columns * classes) as f64 / peak;
-            let memory = 1e3 * (rows * columns * size) as f64 / bandwidth;
-            let share = 100.0 * arithmetic.max(memory) / pass;
-            println!(
-                "| {rows} × {columns} × {classes} | {name} | {pass:.2} | {arithmetic:.2} | {memory:.2} | {share:.0}% |"
-            );
+            let arithmetic = (2 * rows * columns * classes) as f64 / peak;
+            let floor = 1e3 * arithmetic.max((rows * columns * size) as f64 / bandwidth);
+            print!("| {rows} × {columns} × {classes} | {name} | {floor:.1} |");
+            for exact in [false, true] {
+                let pass = 1e3 * support::time(softmax_pass(&features, classes, exact)?);
+                print!(" {pass:.1} | {:.0}% |", 100.0 * floor / pass);
+            }
+            println!();
         }
     }
     Ok(())

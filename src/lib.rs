@@ -59,6 +59,8 @@ mod text_table;
 mod train;
 mod vector;
 
+#[doc(hidden)]
+pub use backend::softmax_pass;
 pub use basis::PatchFeatures;
 pub use data::{Column, Dataset, ImageShape, Inputs, Preference, Schema, TableSchema, Targets, Task};
 pub use device::open_device;

@@ -24,11 +24,6 @@ pub fn header(names: &[&str]) {
     println!("\n| {} |\n{}|", names.join(" | "), "|---".repeat(names.len()));
 }
 
-pub fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
 /// Seconds for one call: the median of nine batches, each long enough for the clock.
 pub fn time<T>(mut work: impl FnMut() -> T) -> f64 {
     let mut batch = |calls: usize| {
@@ -38,7 +33,9 @@ pub fn time<T>(mut work: impl FnMut() -> T) -> f64 {
     };
     batch(1);
     let calls = (0.01 / batch(1).max(1e-7)).ceil() as usize;
-    median((0..9).map(|_| batch(calls)).collect())
+    let mut times: Vec<f64> = (0..9).map(|_| batch(calls)).collect();
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
 }
 
 /// Bytes a second that all threads together read from `size` bytes of memory.

@@ -5,6 +5,7 @@ mod sweep;
 mod tensor;
 #[cfg(test)]
 mod tests;
+mod timing;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use simd::SimdBackend;
 pub(crate) use tensor::TensorBackend;
+pub use timing::softmax_pass;
 
 use crate::loss::RowLoss;
 use crate::simd::Precision;

@@ -6,6 +6,14 @@ use super::subspace::Subspace;
 
 /// The most numbers in the basis, and in all blocks together.
 const MOST_NUMBERS: f64 = (1 << 25) as f64;
+/// What one multiply-add of a sparse entry costs, and reading a feature, one output's loss, and the
+/// solver's own step.
+const SPARSE_ENTRY: f64 = 8.0;
+const READING: f64 = 8.0;
+const LOSS: f64 = 100.0;
+const STEP: f64 = 3e6;
+/// The largest share of the rows that steps are rehearsed on.
+const REHEARSED: f64 = 0.2;
 
 /// Costs, in dense multiply-adds.
 pub(super) struct Budget<'a> {
@@ -19,10 +27,9 @@ pub(super) struct Budget<'a> {
 
 impl<'a> Budget<'a> {
     pub(super) fn new(source: &'a Source, passes: usize) -> Self {
-        // A sparse multiply-add is slower than a dense one, and the loss itself costs about a hundred.
-        let per_row =
-            source.entries / source.rows * if source.problem.features.is_sparse() { 8.0 } else { 1.0 };
-        let pass = source.rows * (2.0 * per_row + 100.0) * source.problem.loss.width() as f64 + 3e6;
+        let (features, outputs) = (&source.problem.features, source.problem.loss.width() as f64);
+        let per_row = source.entries / source.rows * if features.is_sparse() { SPARSE_ENTRY } else { 1.0 };
+        let pass = source.rows * (per_row * (2.0 * outputs).max(READING) + LOSS * outputs) + STEP;
         let allowance = (pass * (0.25 * passes as f64).max(2.0)).max(3e7);
         Self { source, per_row, pass, allowance, passes }
     }
@@ -46,7 +53,7 @@ impl<'a> Budget<'a> {
         let pays = !source.kinked && source.columns() >= 300 && self.pass >= 1e8;
         // A row bends only a few outputs much, and each output needs about as many rows as it has weights.
         let fewest = source.columns() as f64 * (0.25 * problem.outputs as f64).max(1.5);
-        let rows = (source.rows * 0.2).min(12.0 * fewest);
+        let rows = (source.rows * REHEARSED).min(12.0 * fewest);
         (is_able && pays && rows >= fewest).then_some(rows as usize)
     }
 
@@ -62,8 +69,10 @@ impl<'a> Budget<'a> {
     /// Sampling and factoring the Hessian in a subspace.
     fn blocks(&self, rank: usize, coupled: bool) -> f64 {
         let (r, k, sample) = (rank as f64, self.source.problem.outputs as f64, self.sample(rank));
-        let factors = if coupled { k * k * r * r * (0.25 * k * r + 50.0) } else { k * r * r * r };
-        2.0 * sample * self.per_row * r + 0.3 * k * sample * r * r + factors
+        let factors =
+            if coupled { k * k * r * r * (0.25 * k * r + 50.0) } else { k * r * r * (0.25 * r + 50.0) };
+        let projection = if rank < self.source.columns() { self.per_row * r } else { r };
+        2.0 * sample * projection + 0.3 * k * sample * r * r + factors
     }
 
     /// The same, in passes.
@@ -81,7 +90,7 @@ impl<'a> Budget<'a> {
             } else {
                 0.0
             };
-            let each_step = 8.0 * d * r * (k + 8.0);
+            let each_step = if rank < columns { 8.0 * d * r * (k + 8.0) } else { 16.0 * k * r * r };
             search + self.blocks(rank, false) <= self.allowance
                 && each_step <= self.pass.max(1e7)
                 && r * (r * k).max(d) <= MOST_NUMBERS

@@ -8,7 +8,7 @@ use crate::cluster::Cluster;
 use crate::matrix::{Moments, Storage};
 use crate::random::{sample, seeded};
 use crate::simd::vectorize;
-use crate::vector::{Number, bands, dot, zipped};
+use crate::vector::{bands, dot, zipped};
 
 /// A mean this many standard deviations from zero is subtracted before `f32` kernels see the column.
 const LARGE_OFFSET: f64 = 32.0;
@@ -92,10 +92,10 @@ impl Coordinates {
         )
     }
 
-    /// The backend's weights for the solver's [count, columns].
-    pub(super) fn to_backend<T: Number>(&self, weights: &[T]) -> impl Iterator<Item = f64> {
-        let rows = weights.chunks_exact(self.scale.len());
-        rows.flat_map(|row| row.iter().zip(&self.scale).map(|(&weight, scale)| weight.into() * scale))
+    /// One of the backend's rows as the solver sees it.
+    pub(super) fn of_row(&self, row: &[f32]) -> impl Iterator<Item = f32> {
+        let columns = row.iter().zip(self.centre.iter().zip(&self.scale));
+        columns.map(|(&value, (centre, scale))| ((f64::from(value) - centre) * scale) as f32)
     }
 
     /// The score of the centre under one row of the backend's weights.
@@ -139,7 +139,8 @@ impl Coordinates {
 
     /// Folds the coordinates into the solver's weights and biases (none if there is no free bias).
     pub(super) fn fold(&self, weights: &[f64], biases: &[f64]) -> Weights {
-        let mut weight: Vec<f64> = self.to_backend(weights).collect();
+        let mut weight: Vec<f64> =
+            weights.iter().zip(self.scale.iter().cycle()).map(|(weight, scale)| weight * scale).collect();
         let keeps_offset = self.centred && self.offset.iter().any(|&offset| offset != 0.0);
         let mut bias = vec![0.0; weights.len() / self.scale.len()];
         for (output, row) in weight.chunks_exact_mut(self.scale.len()).enumerate().filter(|_| self.centred) {

@@ -1,5 +1,5 @@
-//! The few dense factorisations that preconditioning needs. Each runs on one thread: they are small,
-//! and callers spread them over the cores.
+//! The few dense factorisations that preconditioning needs. faer runs on one thread at a time: they are
+//! small, and are spread over the cores here or by callers.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
@@ -17,7 +17,17 @@ pub(super) fn gram(rows: &[f32], width: usize) -> Mat<f32> {
     products(MatRef::from_row_major_slice(rows, rows.len() / width, width))
 }
 
+/// Whether a product with a square matrix is worth a second thread.
+fn is_large(z: MatRef<f32>) -> bool {
+    z.nrows() > 2 * z.ncols() && z.nrows() * z.ncols() * z.ncols() > 1 << 24
+}
+
 fn products(z: MatRef<f32>) -> Mat<f32> {
+    if is_large(z) {
+        let (top, bottom) = z.split_at_row(z.nrows() / 2);
+        let (top, bottom) = rayon::join(|| products(top), || products(bottom));
+        return top + bottom;
+    }
     let (mut gram, full) = (Mat::zeros(z.ncols(), z.ncols()), BlockStructure::Rectangular);
     if z.nrows() > 0 {
         matmul(
@@ -61,8 +71,18 @@ pub(super) fn orthonormal(mut vectors: Mat<f32>) -> Mat<f32> {
 /// apart from those before it.
 fn cholesky_qr(vectors: &mut Mat<f32>) -> Option<f32> {
     let lower = Cholesky::new(&products(vectors.as_ref())).0?;
-    solve_lower_triangular_in_place(lower.as_ref(), vectors.as_mut().transpose_mut(), Par::Seq);
+    divide(vectors.as_mut(), lower.as_ref());
     lower.diagonal().column_vector().iter().copied().reduce(f32::min)
+}
+
+/// `vectors · lower⁻ᵀ`, in place.
+fn divide(vectors: MatMut<f32>, lower: MatRef<f32>) {
+    if !is_large(vectors.as_ref()) {
+        return solve_lower_triangular_in_place(lower, vectors.transpose_mut(), Par::Seq);
+    }
+    let half = vectors.nrows() / 2;
+    let (top, bottom) = vectors.split_at_row_mut(half);
+    rayon::join(|| divide(top, lower), || divide(bottom, lower));
 }
 
 /// `L` of `L Lᵀ`, or nothing if the matrix overflowed.

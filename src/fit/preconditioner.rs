@@ -186,21 +186,32 @@ impl Preconditioner {
             let weights = MatMut::from_column_major_slice_mut(weights, columns, outputs);
             matmul(weights, Accum::Add, basis, inside, factor, Par::Seq);
         };
-        project(&mut inside, 1.0, weights);
         inside.chunks_exact_mut(size).zip(&*biases).for_each(|(inside, &slope)| inside[rank] = slope);
         if rank < columns {
+            project(&mut inside, 1.0, weights);
             expand(weights, -1.0, &inside);
             self.apply_diagonal(weights);
+            self.solve_blocks(&mut inside);
+            // What the diagonal moved into the subspace is taken out again.
+            project(&mut inside, -1.0, weights);
+            expand(weights, 1.0, &inside);
         } else {
-            weights.fill(0.0);
+            inside
+                .chunks_exact_mut(size)
+                .zip(weights.chunks_exact(rank))
+                .for_each(|(to, from)| to[..rank].copy_from_slice(from));
+            self.solve_blocks(&mut inside);
+            weights
+                .chunks_exact_mut(rank)
+                .zip(inside.chunks_exact(size))
+                .for_each(|(to, from)| to.copy_from_slice(&from[..rank]));
         }
-
-        let parts = inside.par_chunks_mut(size * outputs / self.blocks.len()).zip(&self.blocks);
-        parts.with_min_len((1 << 20) / (size * size) + 1).for_each(|(part, block)| block.solve(part));
-
-        // What the diagonal moved into the subspace is taken out again.
-        project(&mut inside, -1.0, weights);
-        expand(weights, 1.0, &inside);
         inside.chunks_exact(size).zip(biases).for_each(|(inside, step)| *step = inside[rank]);
+    }
+
+    fn solve_blocks(&self, inside: &mut [f32]) {
+        let size = inside.len() / self.blocks.len();
+        let parts = inside.par_chunks_mut(size).zip(&self.blocks);
+        parts.with_min_len((1 << 20) / (size * size) + 1).for_each(|(part, block)| block.solve(part));
     }
 }

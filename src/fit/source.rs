@@ -122,9 +122,18 @@ impl<'a> Source<'a> {
         (count as f64 * self.problem.features.rows() as f64 / self.rows).ceil() as usize
     }
 
-    /// This process's `rows` times `basis` [columns, rank], as [rows, rank] row by row.
+    /// This process's `rows` times `basis` [columns, rank], as [rows, rank] row by row. A square
+    /// basis is the identity.
     pub(super) fn project(&self, rows: &[usize], basis: MatRef<f32>) -> Result<Vec<f32>> {
         let columns = self.columns();
+        if basis.ncols() == columns {
+            let mut projected = Vec::with_capacity(rows.len() * columns);
+            self.problem
+                .features
+                .select(rows)
+                .visit_rows(0..rows.len(), |_, row| projected.extend(self.coordinates.of_row(row)));
+            return Ok(projected);
+        }
         let mut vectors = Vec::with_capacity(columns * basis.ncols());
         for vector in basis.col_iter() {
             vectors.extend(
@@ -134,9 +143,7 @@ impl<'a> Source<'a> {
                     .map(|(&part, scale)| (f64::from(part) * scale) as f32),
             );
         }
-        // A basis of all columns holds directions of so little variance that any rounding would swamp it.
-        let precision = if basis.ncols() < columns { self.fastest } else { Precision::Full };
-        let mut projected = self.backend.project(rows, &mut vectors, precision)?;
+        let mut projected = self.backend.project(rows, &mut vectors, self.fastest)?;
         let at_centre: Vec<f64> =
             vectors.chunks_exact(columns).map(|vector| self.coordinates.at_centre(vector)).collect();
         for row in projected.chunks_exact_mut(basis.ncols()) {

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::random::{Random, sample};
 
 pub(super) struct Subspace {
-    /// Orthonormal, [columns, rank].
+    /// Orthonormal, [columns, rank]. At full rank it is the identity.
     pub(super) basis: Mat<f32>,
     /// The lower triangle of the rows' second moments in that basis.
     pub(super) moments: Mat<f32>,

@@ -7,7 +7,7 @@ use candle_core::{CpuStorage, CustomOp1, DType, Device, Layout, Result, Shape, T
 use rayon::prelude::*;
 
 use super::{Block, RowLoss, Terms, Wants};
-use crate::simd::math;
+use crate::simd::{math, vectorize};
 
 /// How the rows' losses become the result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,9 +73,14 @@ pub(super) fn indices(tensor: &Tensor) -> Result<Vec<u32>> {
     if !tensor.dtype().is_int() {
         bail!("labels and indices must be integers, not {:?}", tensor.dtype());
     }
-    let narrow =
-        |index: i64| u32::try_from(index).or_else(|_| bail!("{index} is not a valid label or index"));
-    tensor.flatten_all()?.to_dtype(DType::I64)?.to_vec1()?.into_iter().map(narrow).collect()
+    if tensor.dtype() == DType::U32 {
+        return tensor.flatten_all()?.to_vec1();
+    }
+    let wide: Vec<i64> = tensor.flatten_all()?.to_dtype(DType::I64)?.to_vec1()?;
+    if let Some(index) = wide.iter().find(|&&index| u32::try_from(index).is_err()) {
+        bail!("{index} is not a valid label or index");
+    }
+    Ok(wide.into_iter().map(|index| index as u32).collect())
 }
 
 pub(super) fn runs_kernel(scores: &Tensor) -> bool {
@@ -165,7 +170,10 @@ impl CustomOp1 for Fused {
                     &Block { rows, scores, centres: zeros, sharpness: Block::SHARP, wants: Wants::Nothing },
                 );
                 values.copy_from_slice(&terms.value);
-                math::map(&terms.slopes, slopes, |slope| slope * factor as f32);
+                vectorize(
+                    #[inline(always)]
+                    || math::map(&terms.slopes, slopes, |slope| slope * factor as f32),
+                );
             },
         );
         let _ = self.slopes.set(Tensor::from_vec(slopes, (rows, width), &Device::Cpu)?);

@@ -11,7 +11,7 @@ use super::{Isa, Layout, Rows, vectorize};
 /// Outputs in one tile.
 const GROUP: usize = 5;
 /// Runs along a row before moving to the next rows, so that a group's weights stay in L1.
-const CHUNK: usize = 12;
+const CHUNK: usize = 16;
 /// Weights below which packing is not worth another thread.
 const TASK: usize = 1 << 16;
 

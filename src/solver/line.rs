@@ -9,7 +9,7 @@ const TRIALS: usize = 24;
 /// How far from a parabola, relative to its bend, a line may be and still be interpolated.
 const MISFIT: f64 = 0.02;
 /// How far the objective may move a trial point, as a share of the step, both squared in the Hessian's norm.
-const LEEWAY: f64 = 0.03;
+const LEEWAY: f64 = 0.06;
 
 /// Where a search ended.
 pub(super) struct Found {
