@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::loss::{Comparison, PerOutput, RowLoss};
-
 macro_rules! choices {
     ($($(#[$doc:meta])* $name:ident { $($body:tt)* })+) => {$(
         $(#[$doc])*
@@ -88,46 +86,9 @@ pub(crate) fn spelling(choice: impl Serialize) -> String {
     serde_json::to_value(choice).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
 }
 
-/// Evaluates `$body` with `$curve` bound to the curve of a per-output loss.
-macro_rules! with_curve {
-    ($loss:expr, $margin:expr, |$curve:ident| $body:expr) => {{
-        use $crate::loss::{EpsilonInsensitive, Hinge, Logistic, Squared, SquaredHinge};
-        macro_rules! bound {
-            ($value:expr) => {{
-                let $curve = $value;
-                Box::new($body) as Box<dyn $crate::loss::RowLoss>
-            }};
-        }
-        match $loss {
-            Loss::Hinge => bound!(Hinge($margin)),
-            Loss::SquaredHinge => bound!(SquaredHinge($margin)),
-            Loss::Logistic => bound!(Logistic),
-            Loss::Squared => bound!(Squared),
-            Loss::EpsilonInsensitive => bound!(EpsilonInsensitive($margin)),
-            Loss::Softmax | Loss::HingeMax => unreachable!("these compare all classes at once"),
-        }
-    }};
-}
-pub(crate) use with_curve;
-
 impl Loss {
     /// Whether it can judge an output by itself.
     pub(crate) fn is_per_output(self) -> bool {
         !matches!(self, Self::Softmax | Self::HingeMax)
-    }
-
-    /// This loss on each output; see [`PerOutput`]. For regression, `margin` is ε.
-    pub(crate) fn per_output(
-        self,
-        margin: f64,
-        width: usize,
-        table: Vec<f32>,
-        labels: Option<Vec<u32>>,
-    ) -> Box<dyn RowLoss> {
-        let comparison = match self {
-            Self::Squared | Self::EpsilonInsensitive => Comparison::Residual,
-            _ => Comparison::Sign,
-        };
-        with_curve!(self, margin, |curve| PerOutput { curve, comparison, width, table, labels })
     }
 }

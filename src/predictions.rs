@@ -8,7 +8,7 @@ use crate::{Inputs, Result, Task};
 pub struct Predictions {
     /// The answer for each row.
     pub decisions: Decisions,
-    /// Raw scores, [rows, outputs].
+    /// Raw scores, [rows, outputs]. They leave out a regression's `target_offset`, if it has one.
     pub scores: Vec<f32>,
     /// The number of scores for each row.
     pub outputs: usize,

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Coding, LinearSettings};
+use super::LinearSettings;
 use crate::predictions::argmax;
 use crate::simd::{math, vectorize};
 use crate::{Decisions, Inputs, Loss, Multiclass, Predictions, Task};
@@ -62,7 +62,7 @@ impl LinearSettings {
         let factor = self.calibration.unwrap_or(1.0);
         let one_vs_all = self.coding.as_ref().is_some_and(|coding| coding.multiclass == Multiclass::OneVsAll);
         let are_odds = self.loss == Loss::Logistic && one_vs_all && classes > 2;
-        if !are_odds && self.coding.as_ref().is_some_and(|coding: &Coding| coding.is_plain(classes)) {
+        if !are_odds && self.coding.as_ref().is_some_and(|coding| coding.is_plain(classes)) {
             return choose(scores, winners, shares, factor as f32);
         }
         // Leads over the winner keep in `f32` the order that codes need `f64` to find.

@@ -17,6 +17,8 @@ const PATIENCE: usize = 30;
 const RECENTRING: usize = 15;
 /// Within this factor of its goal, a fit needs only a plain step or two.
 const NEAR: f64 = 2.5;
+/// Rough evaluations are corrected this many times above the distance that they cannot cover.
+const ROUGH_FLOOR: f64 = 3.0;
 /// Without a proof, as at λ = 0, the estimate must reach this share of the tolerance.
 const WIDE_BERTH: f64 = 0.01;
 
@@ -208,7 +210,7 @@ impl Solver<'_> {
     fn corrects_roughness(&mut self, decrement: f64) -> Result<bool> {
         let estimate = self.estimate(decrement);
         let before = self.at_exact.min(self.best.size());
-        if self.here.at.grade != Grade::Rough || estimate > 3.0 * self.settings.roughness * before {
+        if self.here.at.grade != Grade::Rough || estimate > ROUGH_FLOOR * self.settings.roughness * before {
             return Ok(false);
         }
         self.stand(Scope::Exact)?;

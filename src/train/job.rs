@@ -6,9 +6,11 @@ use super::Context;
 use crate::backend::{Problem, Segment};
 use crate::error::refuse;
 use crate::fit::Job;
-use crate::loss::{Groups, Hinge, Labels, MaxHinge, Pairs, Rivals, RowLoss, Softmax, SquaredHinge};
+use crate::loss::{
+    Groups, Hinge, Labels, MaxHinge, Pairs, Rivals, RowLoss, Softmax, SquaredHinge, with_curve,
+};
 use crate::matrix::Moments;
-use crate::method::{spelling, with_curve};
+use crate::method::spelling;
 use crate::model::LinearSettings;
 use crate::{Dataset, Loss, Matrix, Multiclass, Result, Targets, memory};
 

@@ -1,26 +1,24 @@
-//! Models saved by the first release, which every later version must open.
+//! A saved model of each kind, which every later version must open.
 
 use crate::*;
+
+const WITH_CLASSES: [&str; 8] =
+    ["linear", "coded", "offset", "rbf", "knn", "risk-score", "patches", "multilabel"];
+const WITHOUT: [&str; 4] = ["regression", "target-offset", "ranking", "outliers"];
 
 #[test]
 fn saved_models_give_their_recorded_predictions() {
     let (folder, fixtures) =
         (Folder::with(&[]), PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures"));
-    let models = std::fs::read_dir(fixtures.join("models")).unwrap().map(|entry| entry.unwrap().path());
-    let models: Vec<_> = models.filter(|path| path.extension().unwrap() == "safetensors").collect();
-    assert!(models.len() >= 6);
-    for model in models {
-        let rows =
-            fixtures.join(if model.ends_with("patches.safetensors") { "picture.png" } else { "rows.csv" });
-        let ours = Run::of(
-            folder
-                .command("predict --probabilities")
-                .current_dir(&fixtures)
-                .arg(&model)
-                .arg(rows.file_name().unwrap()),
-        );
+    let kinds = [("--probabilities", &WITH_CLASSES[..]), ("--scores", &WITHOUT[..])];
+    for (extra, name) in
+        kinds.into_iter().flat_map(|(extra, names)| names.iter().map(move |&name| (extra, name)))
+    {
+        let model = fixtures.join(format!("models/{name}.safetensors"));
+        let rows = if name == "patches" { "picture.png" } else { "rows.csv" };
+        let ours = Run::of(folder.command("predict").arg(extra).current_dir(&fixtures).arg(&model).arg(rows));
         let recorded = std::fs::read_to_string(model.with_extension("csv")).unwrap();
         assert_same_cells(&ours.table().concat(), &cells(&recorded).concat(), 1e-3);
-        assert!(Run::of(folder.command("inspect").arg(&model)).text().contains("classes"));
+        assert!(Run::of(folder.command("inspect").arg(&model)).text().contains("features"));
     }
 }
