@@ -38,8 +38,7 @@ impl<'a> Budget<'a> {
     pub(super) fn history(&self) -> usize {
         let weights = self.source.weight_count() as f64;
         let affordable = (self.pass / 500.0).clamp(MOST_NUMBERS / 8.0, MOST_NUMBERS) / weights;
-        // Rehearsed steps are many, and soon out of date.
-        (affordable as usize).clamp(6, if self.rehearsed_rows().is_some() { 12 } else { 30 })
+        (affordable as usize).clamp(6, 30)
     }
 
     /// The rows to rehearse steps on, if a small share of them can stand for all.
@@ -54,7 +53,8 @@ impl<'a> Budget<'a> {
         // A row bends only a few outputs much, and each output needs about as many rows as it has weights.
         let fewest = source.columns() as f64 * (0.25 * problem.outputs as f64).max(1.5);
         let rows = (source.rows * REHEARSED).min(12.0 * fewest);
-        (is_able && pays && rows >= fewest).then_some(rows as usize)
+        // A fit that goes on for long is one in which the rows that a sample misses matter.
+        (is_able && pays && rows >= fewest && self.passes < 40).then_some(rows as usize)
     }
 
     /// The most steps to rehearse on so many rows: together, about a pass.

@@ -170,7 +170,13 @@ fn sampled_moments(features: &Matrix, weights: Option<&[f32]>, cluster: &dyn Clu
     if cluster.total(f64::from(!is_tame)) > 0.0 {
         return None;
     }
-    let moments = features.select(&sample(&mut seeded(0), features.rows(), 2048)).moments(None, cluster);
+    let mut moments = features.select(&sample(&mut seeded(0), features.rows(), 2048)).moments(None, cluster);
     let is_near = |(mean, variance): (&f64, &f64)| mean.abs() <= 0.5 * LARGE_OFFSET * variance.sqrt();
-    (bytes || moments.mean.iter().zip(&moments.variance).all(is_near)).then_some(moments)
+    if !bytes && !moments.mean.iter().zip(&moments.variance).all(is_near) {
+        return None;
+    }
+    // A column that is constant in the sample may be a rare one, along which steps must stay finite.
+    let rare = 0.01 * moments.spread().powi(2);
+    moments.variance.iter_mut().filter(|variance| **variance == 0.0).for_each(|variance| *variance = rare);
+    (rare > 0.0).then_some(moments)
 }

@@ -88,10 +88,9 @@ impl RowLoss for MaxHinge {
         vectorize(
             #[inline(always)]
             || {
-                (0..block.rows.len()).step_by(LANES).for_each(
-                    #[inline(always)]
-                    |first| self.lanes(block, first, &mut classes, terms),
-                )
+                for first in (0..block.rows.len()).step_by(LANES) {
+                    self.lanes(block, first, &mut classes, terms);
+                }
             },
         );
     }

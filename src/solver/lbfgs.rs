@@ -9,6 +9,8 @@ use crate::vector::{dot, short_dot, sum_over, update, zipped};
 
 /// A rehearsal ends once the gain left is this share of the gain made.
 const REHEARSED: f64 = 0.05;
+/// Rehearsed steps are many, and soon out of date.
+const KEPT_FOR_REHEARSAL: usize = 8;
 
 /// A step, and the change in the gradient that it caused.
 struct Pair {
@@ -79,6 +81,7 @@ impl Descent {
     ) -> Vec<f32> {
         let mut downhill = downhill(self.lowest.as_ref().unwrap_or(here));
         let (mut total, mut gained) = (vec![0.0; direction.len()], 0.0);
+        self.keep_last(KEPT_FOR_REHEARSAL);
         for _ in 0..limits.most {
             let change = bend(&direction);
             let (slope, bend) = (dot(&downhill, &direction), dot(&direction, &change));
@@ -145,9 +148,13 @@ impl Descent {
         Ok(Some(found.reached))
     }
 
+    fn keep_last(&mut self, count: usize) {
+        self.pairs.drain(..self.pairs.len().saturating_sub(count));
+    }
+
     fn remember(&mut self, pair: Pair) {
         if pair.bend > 0.0 {
-            self.pairs.drain(..(self.pairs.len() + 1).saturating_sub(self.capacity));
+            self.keep_last(self.capacity - 1);
             self.pairs.push_back(pair);
         }
     }

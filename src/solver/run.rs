@@ -233,6 +233,7 @@ impl Solver<'_> {
         let is_idle = step > PATIENCE + self.progress.step * 3 / 2;
         let left = if self.provable { self.best.gap() } else { prospect };
         let is_stuck = self.failures >= MOST_FAILURES || is_idle || left <= 2.0 * at.rounding;
-        is_stuck.then_some(if self.provable { Stop::Stalled } else { Stop::Estimated })
+        let is_close = !self.provable && left <= self.best.target().max(8.0 * noise);
+        is_stuck.then_some(if is_close { Stop::Estimated } else { Stop::Stalled })
     }
 }

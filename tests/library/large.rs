@@ -89,6 +89,21 @@ fn rehearsed_steps_reach_the_optimum_in_few_passes() {
 }
 
 #[test]
+fn columns_that_a_sample_misses_do_not_stop_a_fit_without_a_penalty() {
+    let method = Method(Kind::Classes(Multiclass::Joint), Loss::Softmax);
+    let plain = method.data((18_000, 310, 8), 6);
+    let rare = floats(
+        &plain,
+        |row, column, value| if column < 30 && row % 9000 != column { 0.0 } else { value.abs() },
+    );
+    each([bytes(&rare), rare], |data| {
+        let options = |l2| TrainOptions { scale: Some(Scale::None), max_passes: 100, ..method.options(l2) };
+        let (free, penalised) = (fitted(data, &options(0.0)).1, certified(data, &options(1e-3)).1);
+        assert!(free.objective < penalised.objective, "{free} against {penalised}");
+    });
+}
+
+#[test]
 fn a_fit_without_a_proof_still_reports_its_true_objective() {
     let method = Method(Kind::Values, Loss::Squared);
     let data = floats(&method.data((20_000, 110, 2), 4), |_, _, value| f16::from_f64(value).into());
