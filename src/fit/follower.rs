@@ -62,7 +62,7 @@ impl Follower {
     }
 
     /// Visits each band of `step`, on all cores, giving `visit` each output's piece of it and the step
-    /// that `weights` call for. It must be `#[inline(always)]`.
+    /// that `weights` call for, and then `finish` the whole band. Both must be `#[inline(always)]`.
     fn compare<T: Default + Send>(
         &mut self,
         weights: &[f64],

@@ -58,7 +58,7 @@ impl<'a> Penalised<'a> {
     pub(super) fn set_l2(&mut self, l2: f64) -> f64 {
         if l2 != self.l2 {
             self.passes = 0;
-            self.stepper.weigh_anchor(&mut self.source);
+            self.stepper.unanchor(&mut self.source);
         }
         l2 - std::mem::replace(&mut self.l2, l2)
     }

@@ -11,7 +11,7 @@ use crate::{Matrix, Result};
 
 pub(super) struct Rehearsal {
     features: Matrix,
-    /// Each sampled row's springs over its chance of being drawn, [rows, outputs].
+    /// Each sampled row's springs ([`Wants::Springs`]) over its chance of being drawn, [rows, outputs].
     springs: Vec<f32>,
 }
 

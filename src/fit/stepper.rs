@@ -50,7 +50,7 @@ impl Stepper {
     }
 
     /// Goes back to the sketch alone, because changes that are not small lie ahead.
-    pub(super) fn weigh_anchor(&mut self, source: &mut Source) {
+    pub(super) fn unanchor(&mut self, source: &mut Source) {
         if std::mem::take(&mut self.is_anchored) && source.roughness().is_some() {
             self.start_afresh(source);
         }

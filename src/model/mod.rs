@@ -94,7 +94,7 @@ impl Model {
         if let Predictor::RiskScore(score) = &self.predictor { Some(score) } else { None }
     }
 
-    /// The weights as a candle layer on the raw features. It is refused if a step must come first.
+    /// The weights as a candle layer on the raw features. It is refused if the model has another step.
     pub fn layer(&self, device: &Device) -> Result<LinearScores> {
         match &self.predictor {
             Predictor::Linear(linear) if linear.basis.is_none() && linear.is_head_plain() => {

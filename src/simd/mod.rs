@@ -2,7 +2,7 @@
 //! at run time.
 //!
 //! Two products do nearly all the work of training: [`Factors`] multiplies rows by weights, and
-//! [`Totals`] sums rows weighted by slopes. Both read features as stored.
+//! [`Totals`] sums rows weighted by slopes. Both read features as stored; sparse rows have their own pair.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn, clippy::needless_range_loop)]
 
 mod coarse;

@@ -113,8 +113,8 @@ impl Solver<'_> {
             let prospect = self.prospect(decrement);
             watch(self.passes, self.best.value, self.best.relative(prospect).unwrap_or(f64::INFINITY));
             if let Some(stop) = self.verdict(step, prospect, decrement) {
-                // The last word is never the sketch's.
-                if !self.settings.certify || self.here.at.grade != Grade::Rough {
+                // A fit that is to be kept is never ended by rough evaluations.
+                if !self.settings.certify || self.here.at.grade == Grade::Exact {
                     return Ok(stop);
                 }
                 (self.trusts_rough, self.failures, self.progress.step) = (false, 0, step);
