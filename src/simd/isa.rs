@@ -168,15 +168,23 @@ impl InstructionSet {
     }
 
     pub(super) fn lanes(self) -> usize {
-        struct Lanes;
-        impl Kernel for Lanes {
-            type Output = usize;
+        self.sizes().0
+    }
+
+    pub(super) fn registers(self) -> usize {
+        self.sizes().1
+    }
+
+    fn sizes(self) -> (usize, usize) {
+        struct Sizes;
+        impl Kernel for Sizes {
+            type Output = (usize, usize);
             #[inline(always)]
-            unsafe fn run<I: Isa>(self) -> usize {
-                I::LANES
+            unsafe fn run<I: Isa>(self) -> Self::Output {
+                (I::LANES, I::REGISTERS)
             }
         }
-        self.run(Lanes)
+        self.run(Sizes)
     }
 
     /// Whether integer products are faster than floats. Only x86 does several in one lane at once.

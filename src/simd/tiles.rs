@@ -31,7 +31,7 @@ pub(super) struct Tiles {
 
 impl Tiles {
     pub(super) fn new(layout: Layout, outputs: usize) -> Self {
-        let tall = layout.set.lanes() >= 16 || cfg!(target_arch = "aarch64");
+        let tall = layout.set.registers() >= 32;
         Self {
             layout,
             outputs,
