@@ -18,10 +18,6 @@ use clap::Parser;
 use console::Console;
 use launch::Launch;
 
-/// The system's allocator gives large blocks back at once, and so faults them in again on every pass.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let launch = Launch::new();
