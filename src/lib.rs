@@ -46,6 +46,7 @@ mod method;
 pub mod metrics;
 mod model;
 pub mod neighbors;
+mod pages;
 mod predictions;
 mod progress;
 mod random;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::pages::room;
 use crate::simd::vectorize;
 
 /// Numbers in one task.
@@ -75,7 +76,13 @@ pub(crate) fn zipped<A: Number, B: Number, T: Number>(
     b: &[B],
     join: impl Fn(A, B) -> T + Sync,
 ) -> Vec<T> {
-    a.par_iter().zip(b).with_min_len(CHUNK).map(|(&a, &b)| join(a, b)).collect()
+    let mut joined = room(a.len());
+    a.par_iter().zip(b).with_min_len(CHUNK).map(|(&a, &b)| join(a, b)).collect_into_vec(&mut joined);
+    joined
+}
+
+pub(crate) fn copied<T: Number>(values: &[T]) -> Vec<T> {
+    zipped(values, values, |value, _| value)
 }
 
 /// Some columns of a matrix: a piece of each of its rows.

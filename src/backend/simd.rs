@@ -17,8 +17,9 @@ use super::sweep::{Share, Step, Sweep};
 use super::{Backend, Pass, Problem, Request};
 use crate::Result;
 use crate::matrix::{Multiplier, split_evenly};
+use crate::pages::zeros;
 use crate::simd::{Precision, vectorize};
-use crate::vector::bands;
+use crate::vector::{bands, copied};
 
 pub(crate) struct SimdBackend {
     problem: Arc<Problem>,
@@ -40,8 +41,8 @@ impl SimdBackend {
             bias: vec![0.0; problem.outputs],
             steps: Vec::new(),
             shares: shares(&problem),
-            scores: vec![0.0; rows * loss.width()],
-            centres: vec![0.0; loss.duals_before(rows)],
+            scores: zeros(rows * loss.width()),
+            centres: zeros(loss.duals_before(rows)),
             problem,
         }
     }
@@ -71,7 +72,7 @@ impl Backend for SimdBackend {
         let (problem, columns) = (&*self.problem, self.problem.features.columns());
         let ready = |weights: &mut [f32]| Step {
             multiplier: Multiplier::new(&problem.features, weights, precision),
-            weights: problem.features.roughness().map(|_| weights.to_vec()),
+            weights: problem.features.roughness().map(|_| copied(weights)),
         };
         if problem.segments.len() == 1 {
             self.steps = vec![ready(&mut step[..problem.products() * columns])];

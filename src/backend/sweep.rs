@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::{Pass, Problem, Request};
 use crate::loss::{Block, Terms, Wants};
-use crate::matrix::{Accumulator, Multiplier};
+use crate::matrix::{Accumulator, Fetch, Multiplier};
+use crate::pages::zeros;
 use crate::simd::{Precision, math, vectorize};
 use crate::vector::{ColumnSums, short_dot};
 
@@ -23,7 +24,7 @@ pub(super) struct Share {
 impl Share {
     pub(super) fn new(problem: &Problem, segment: usize, rows: Range<usize>) -> Self {
         let gradient = Accumulator::new(&problem.features, problem.products());
-        Self { segment, gradient, slopes: vec![0.0; rows.len() * problem.products()], rows, mismatch: 0.0 }
+        Self { segment, gradient, slopes: zeros(rows.len() * problem.products()), rows, mismatch: 0.0 }
     }
 }
 
@@ -59,7 +60,10 @@ impl Sweep<'_> {
         if let Some(weights) =
             self.step.and_then(|step| step.weights.as_ref()).filter(|_| self.request.is_rough)
         {
-            self.share.mismatch += self.share.gradient.dot(weights);
+            self.share.mismatch += vectorize(
+                #[inline(always)]
+                || short_dot(&self.share.gradient.settled, weights),
+            );
         }
 
         let (first, first_dual) = (self.share.rows.start, loss.duals_before(self.share.rows.start));
@@ -106,7 +110,8 @@ impl Sweep<'_> {
         scores.iter_mut().zip(&self.bias_step).for_each(|(score, step)| *score += step);
         let Some(step) = self.step else { return };
         narrow.fill(0.0);
-        step.multiplier.add_scores(&self.problem.features, rows, narrow);
+        let fetch = if self.request.gradient.is_some() { Fetch::FirstHalf } else { Fetch::All };
+        step.multiplier.add_scores(&self.problem.features, rows, narrow, fetch);
         vectorize(
             #[inline(always)]
             || {

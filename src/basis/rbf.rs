@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::Scaling;
 use crate::cluster::Cluster;
 use crate::error::refuse;
-use crate::matrix::Multiplier;
+use crate::matrix::{Fetch, Multiplier};
 use crate::random::{sample, seeded};
 use crate::simd::{Precision, math, vectorize};
 use crate::tensor_file::{Reader, Writer};
@@ -120,7 +120,7 @@ impl Rbf {
             let count = features.len() / size;
             let scaled = self.scaling.apply(&rows.select(&(block * BLOCK..).take(count).collect::<Vec<_>>()));
             let own = lengths(&scaled);
-            products.add_scores(&Matrix::from_vec(scaled, columns)?, 0..count, features);
+            products.add_scores(&Matrix::from_vec(scaled, columns)?, 0..count, features, Fetch::All);
             vectorize(
                 #[inline(always)]
                 || {

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::coordinates::Coordinates;
 use super::source::Source;
+use crate::pages::zeros;
 use crate::simd::{math, vectorize};
 use crate::vector::{bands, centre, short_dot};
 
@@ -48,12 +49,7 @@ impl Piece<'_> {
 impl Follower {
     pub(super) fn new(source: &Source) -> Self {
         let (outputs, size) = (source.problem.outputs, source.problem.outputs * source.columns());
-        Self {
-            applied: vec![0.0; size],
-            step: vec![0.0; size],
-            at_centre: vec![0.0; outputs],
-            squared_length: 0.0,
-        }
+        Self { applied: zeros(size), step: zeros(size), at_centre: vec![0.0; outputs], squared_length: 0.0 }
     }
 
     /// Notes that the backend has gone back to zero weights.

@@ -24,6 +24,7 @@ use source::Source;
 use crate::Result;
 use crate::backend::Problem;
 use crate::cluster::Cluster;
+use crate::pages::zeros;
 use crate::solver::{Descent, Objective, Scope, Settings, Solution, Watcher, minimise};
 
 /// A problem, and what else defines its objective.
@@ -80,7 +81,7 @@ impl<'a> Fitter<'a> {
     ) -> Result<Self> {
         let (adds_origin, target_centre) = (job.adds_origin, job.target_centre.clone());
         let source = Source::new(job, standardise, device, cluster)?;
-        let mut point = vec![0.0; source.problem.outputs * (source.columns() + usize::from(source.bias))];
+        let mut point = zeros(source.problem.outputs * (source.columns() + usize::from(source.bias)));
         let descent = Descent::new(Budget::new(&source, 0).history());
         let mut objective = Penalised::new(source, adds_origin, seed);
         let at_zero = objective.evaluate(&mut point, Scope::Bias)?.value;

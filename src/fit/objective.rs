@@ -9,6 +9,7 @@ use super::source::Source;
 use super::stepper::Stepper;
 use crate::Result;
 use crate::backend::{Pass, Request};
+use crate::pages::zeros;
 use crate::random::{Random, seeded};
 use crate::simd::Precision;
 use crate::solver::{Evaluation, Objective, Precondition, Scope};
@@ -91,7 +92,7 @@ impl Objective for Penalised<'_> {
         // One message carries the whole pass: gradient, bias gradient, slope totals, and three numbers.
         let (source, outputs) = (&self.source, self.bias.len());
         let first_bias = if wants_gradient { weights.len() } else { 0 };
-        let mut sums = vec![0.0; first_bias + 2 * outputs + 3];
+        let mut sums = zeros(first_bias + 2 * outputs + 3);
         let (gradient, rest) = sums.split_at_mut(first_bias);
         let totals = if wants_gradient { source.backend.gradient(gradient) } else { vec![0.0; outputs] };
         rest.copy_from_slice(

@@ -14,6 +14,7 @@ use super::linalg::Cholesky;
 use super::source::Source;
 use super::subspace::Subspace;
 use crate::Result;
+use crate::pages::zeros;
 use crate::random::Random;
 use crate::simd::{math, vectorize};
 use crate::vector::{bands, centre};
@@ -175,7 +176,7 @@ impl Preconditioner {
         let (columns, rank) = basis.shape();
         // Each output's column of `inside` is its gradient in the subspace, followed by its bias's.
         let size = rank + biases.len() / outputs;
-        let mut inside = vec![0.0; size * outputs];
+        let mut inside = zeros(size * outputs);
         let project = |inside: &mut [f32], factor: f32, weights: &[f32]| {
             let inside = MatMut::from_column_major_slice_mut(inside, size, outputs).subrows_mut(0, rank);
             let weights = MatRef::from_column_major_slice(weights, columns, outputs);

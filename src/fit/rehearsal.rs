@@ -4,7 +4,7 @@
 use super::curvature::{draw, visit};
 use super::source::Source;
 use crate::loss::Wants;
-use crate::matrix::Multiplier;
+use crate::matrix::{Fetch, Multiplier};
 use crate::random::Random;
 use crate::simd::{Precision, math, vectorize};
 use crate::{Matrix, Result};
@@ -68,7 +68,7 @@ impl Rehearsal {
         let (features, springs) = (&self.features, &self.springs);
         let (mut sums, mut totals) = features.combine_by(products, precision, |rows, scores| {
             scores.fill(0.0);
-            multiplier.add_scores(features, rows.clone(), scores);
+            multiplier.add_scores(features, rows.clone(), scores, Fetch::FirstHalf);
             let springs = springs[rows.start * outputs..].chunks_exact(outputs);
             vectorize(
                 #[inline(always)]

@@ -4,48 +4,53 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Matrix, split_evenly};
+use super::sketch::Grid;
+use super::{Fetch, Matrix, split_evenly};
+use crate::pages::zeros;
 use crate::simd::{Precision, SparseTotals, Totals, vectorize};
-use crate::vector::{ColumnSums, bands, short_dot};
+use crate::vector::{ColumnSums, bands};
 
 /// Rows summed in `f32` before the sum moves to `f64`.
 const DRAIN_ROWS: usize = 8192;
 
 /// One thread's sums, one for each output. They can be read after [`settle`](Self::settle).
 pub(crate) struct Accumulator {
-    sums: Sums,
+    /// [outputs, columns].
+    pub(crate) settled: Vec<f64>,
     /// The total of the slopes behind each sum.
     pub(crate) totals: Vec<f64>,
+    recent: Option<Recent>,
     recent_totals: ColumnSums,
-}
-
-enum Sums {
-    Dense {
-        /// [outputs, columns].
-        settled: Vec<f64>,
-        recent: Option<Box<Recent>>,
-    },
-    Sparse {
-        sums: SparseTotals,
-        unit: f64,
-    },
 }
 
 /// Rows that are still summed in `f32`.
 struct Recent {
-    sums: Totals,
+    sums: Sums,
     precision: Precision,
+    /// Dense rows only.
     rows: usize,
+}
+
+enum Sums {
+    Dense(Box<Totals>),
+    Sparse(SparseTotals),
+}
+
+impl Recent {
+    fn new(matrix: &Matrix, outputs: usize, precision: Precision) -> Self {
+        let sums = if matrix.is_sparse() {
+            Sums::Sparse(SparseTotals::new(matrix.columns, outputs))
+        } else {
+            Sums::Dense(Box::new(Totals::new(matrix.read_by(precision).0.layout(precision).0, outputs)))
+        };
+        Self { sums, precision, rows: 0 }
+    }
 }
 
 impl Accumulator {
     pub(crate) fn new(matrix: &Matrix, outputs: usize) -> Self {
-        let sums = if matrix.is_sparse() {
-            Sums::Sparse { sums: SparseTotals::new(matrix.columns, outputs), unit: matrix.unit }
-        } else {
-            Sums::Dense { settled: vec![0.0; outputs * matrix.columns], recent: None }
-        };
-        Self { sums, totals: vec![0.0; outputs], recent_totals: ColumnSums::new(outputs) }
+        let (settled, totals) = (zeros(outputs * matrix.columns), vec![0.0; outputs]);
+        Self { settled, totals, recent: None, recent_totals: ColumnSums::new(outputs) }
     }
 
     /// Adds a block of rows times `slopes` [rows, outputs], leaving there the values really used. The
@@ -57,31 +62,28 @@ impl Accumulator {
         slopes: &mut [f32],
         precision: Precision,
     ) {
-        let mut is_full = false;
-        match &mut self.sums {
-            Sums::Sparse { sums, .. } => sums.add(&matrix.sparse_rows(rows), slopes),
-            Sums::Dense { recent, .. } => {
+        self.recent.take_if(|recent| recent.precision != precision);
+        let recent = self.recent.get_or_insert_with(|| Recent::new(matrix, self.totals.len(), precision));
+        match &mut recent.sums {
+            Sums::Sparse(sums) => {
+                sums.add(
+                    &matrix.sparse_rows(rows),
+                    slopes,
+                    adding_to(&mut self.settled, matrix.columns, matrix.unit),
+                );
+            }
+            Sums::Dense(sums) => {
                 let read = matrix.read_by(precision).0;
-                recent.take_if(|recent| recent.precision != precision);
-                let empty = || Totals::new(read.layout(precision).0, self.totals.len());
-                let recent =
-                    recent.get_or_insert_with(|| Box::new(Recent { sums: empty(), precision, rows: 0 }));
                 recent.rows += rows.len();
-                let upcoming = rows.end..read.rows().min(rows.end + rows.len());
-                let upcoming = if recent.sums.looks_ahead() && read.direct().is_some() {
-                    read.dense_rows(upcoming)
-                } else {
-                    Vec::new()
-                };
-                read.with_rows(rows, |rows| recent.sums.add(rows, slopes, &upcoming));
-                is_full = recent.rows >= DRAIN_ROWS && precision != Precision::Coarse;
+                let upcoming = read.upcoming(&rows, Fetch::SecondHalf);
+                read.with_rows(rows, |rows| sums.add(rows, slopes, &upcoming));
             }
         }
         vectorize(
             #[inline(always)]
             || self.recent_totals.add(slopes),
         );
-        if is_full {
+        if recent.rows >= DRAIN_ROWS && precision != Precision::Coarse {
             self.settle(matrix);
         }
     }
@@ -89,47 +91,43 @@ impl Accumulator {
     pub(crate) fn settle(&mut self, matrix: &Matrix) {
         let totals = self.recent_totals.take();
         self.totals.iter_mut().zip(&totals).for_each(|(total, recent)| *total += recent);
-        let Sums::Dense { settled, recent: Some(recent) } = &mut self.sums else { return };
-        let (read, grid) = matrix.read_by(recent.precision);
-        let unit = read.layout(recent.precision).1;
+        let (Some(recent), settled, columns) = (&mut self.recent, &mut self.settled, matrix.columns) else {
+            return;
+        };
         recent.rows = 0;
-        recent.sums.drain(
-            #[inline(always)]
-            |output, first, sums| {
-                let settled = settled[output * matrix.columns + first..].iter_mut().zip(sums);
-                let Some(grid) = grid else {
-                    return settled.for_each(|(settled, &sum)| *settled += unit * f64::from(sum));
-                };
-                for ((settled, &sum), (&low, &step)) in
-                    settled.zip(grid.low[first..].iter().zip(&grid.step[first..]))
-                {
-                    *settled += f64::from(step) * f64::from(sum) + f64::from(low) * totals[output];
-                }
-            },
-        );
+        match (&mut recent.sums, matrix.read_by(recent.precision).1) {
+            (Sums::Sparse(sums), _) => sums.drain(adding_to(settled, columns, matrix.unit)),
+            (Sums::Dense(sums), None) => {
+                sums.drain(adding_to(settled, columns, matrix.layout(recent.precision).1))
+            }
+            (Sums::Dense(sums), Some(Grid { low, step, .. })) => sums.drain(
+                #[inline(always)]
+                |output, first, sums| {
+                    let settled = settled[output * columns + first..].iter_mut().zip(sums);
+                    for ((settled, &sum), (&low, &step)) in
+                        settled.zip(low[first..].iter().zip(&step[first..]))
+                    {
+                        *settled += f64::from(step) * f64::from(sum) + f64::from(low) * totals[output];
+                    }
+                },
+            ),
+        }
     }
 
     /// Adds one output's sums, from the column `first` on, to `to`.
     #[inline(always)]
     pub(crate) fn add_to(&self, output: usize, first: usize, to: &mut [f64]) {
-        match &self.sums {
-            Sums::Dense { settled, .. } => {
-                let sums = &settled[output * (settled.len() / self.totals.len()) + first..];
-                to.iter_mut().zip(sums).for_each(|(to, sum)| *to += sum);
-            }
-            Sums::Sparse { sums, unit } => {
-                to.iter_mut().zip(sums.of(output, first)).for_each(|(to, sum)| *to += unit * sum);
-            }
-        }
+        let sums = &self.settled[output * (self.settled.len() / self.totals.len()) + first..];
+        to.iter_mut().zip(sums).for_each(|(to, sum)| *to += sum);
     }
+}
 
-    /// The product of dense sums with `weights` [outputs, columns].
-    pub(crate) fn dot(&self, weights: &[f32]) -> f64 {
-        let Sums::Dense { settled, .. } = &self.sums else { unreachable!("the matrix is sparse") };
-        vectorize(
-            #[inline(always)]
-            || short_dot(settled, weights),
-        )
+/// Takes an output's sums from some column on, and adds them times `unit` to `settled` [outputs, columns].
+fn adding_to(settled: &mut [f64], columns: usize, unit: f64) -> impl FnMut(usize, usize, &[f32]) {
+    #[inline(always)]
+    move |output, first, sums| {
+        let settled = settled[output * columns + first..].iter_mut();
+        settled.zip(sums).for_each(|(settled, &sum)| *settled += unit * f64::from(sum));
     }
 }
 
@@ -165,7 +163,7 @@ impl Matrix {
             sums.settle(self);
             sums
         });
-        let (parts, mut sums): (Vec<_>, _) = (parts.collect(), vec![0.0; outputs * self.columns]);
+        let (parts, mut sums): (Vec<_>, _) = (parts.collect(), zeros(outputs * self.columns));
         bands(&mut sums, self.columns).into_par_iter().for_each(|band| {
             for (output, row) in band.rows.into_iter().enumerate() {
                 parts.iter().for_each(|part| part.add_to(output, band.columns.start, row));

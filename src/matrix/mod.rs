@@ -17,7 +17,7 @@ pub use element::{Element, Storage};
 #[cfg(feature = "formats")]
 pub(crate) use moments::LARGEST;
 pub(crate) use moments::Moments;
-pub(crate) use product::{Multiplier, split_evenly};
+pub(crate) use product::{Fetch, Multiplier, split_evenly};
 use rayon::prelude::*;
 use sketch::Sketch;
 

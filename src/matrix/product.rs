@@ -6,8 +6,9 @@ use rayon::prelude::*;
 
 use super::sketch::Grid;
 use super::{Matrix, Storage};
+use crate::pages::blank;
 use crate::simd::{Factors, InstructionSet, Layout, Precision, Rows, SparseFactors, SparseRow, Stored};
-use crate::vector::{dot, update};
+use crate::vector::{copied, dot, update};
 
 /// Bytes of features in a block: small enough to stay in L2 between its scores and its gradient.
 const BLOCK_BYTES: usize = 200 << 10;
@@ -19,6 +20,15 @@ pub(crate) fn split_evenly(rows: Range<usize>, work_per_row: usize) -> Vec<Range
     let tasks = (rows.len().saturating_mul(work_per_row) / TASK_WORK).clamp(1, rayon::current_num_threads());
     let at = |task: usize| rows.start + task * rows.len() / tasks;
     (0..tasks).map(|task| at(task)..at(task + 1)).collect()
+}
+
+/// What a product fetches of the next block. Scores that are followed by sums share the work with them,
+/// so that memory is never idle.
+#[derive(Clone, Copy)]
+pub(crate) enum Fetch {
+    All,
+    FirstHalf,
+    SecondHalf,
 }
 
 impl Matrix {
@@ -55,6 +65,17 @@ impl Matrix {
         body(&staged.chunks_exact(self.columns).map(bytemuck::cast_slice).collect::<Vec<_>>());
     }
 
+    /// The rows that follow a block, for kernels to fetch while they work on it.
+    pub(super) fn upcoming(&self, block: &Range<usize>, fetch: Fetch) -> Vec<&[u8]> {
+        let after = |halves: usize| self.rows().min(block.end + halves * block.len() / 2);
+        match fetch {
+            _ if self.direct().is_none() || block.end == self.rows() => Vec::new(),
+            Fetch::All => self.dense_rows(after(0)..after(2)),
+            Fetch::FirstHalf => self.dense_rows(after(0)..after(1)),
+            Fetch::SecondHalf => self.dense_rows(after(1)..after(2)),
+        }
+    }
+
     pub(super) fn sparse_rows(&self, rows: Range<usize>) -> Vec<SparseRow<'_>> {
         rows.map(|row| self.sparse_row(row)).collect()
     }
@@ -72,8 +93,8 @@ impl Matrix {
     pub(crate) fn block_rows(&self, outputs: usize, precision: Precision) -> usize {
         let row_bytes = self.columns * self.read_by(precision).0.direct().map_or(4, Stored::bytes);
         let fitting = if self.is_sparse() { usize::MAX } else { BLOCK_BYTES / row_bytes };
-        let rows = fitting.max((outputs / 2).min(2 * fitting.min(64)));
-        rows.min((1 << 17) / outputs).clamp(32, 256) / 32 * 32
+        let rows = fitting.max((outputs / 2).min(3 * fitting.min(128)));
+        rows.min((1 << 18) / outputs).clamp(32, 256) / 32 * 32
     }
 
     /// Roughly the multiply-adds in one row's product with `outputs` weight vectors.
@@ -110,16 +131,13 @@ impl Multiplier {
         let (layout, unit) = matrix.layout(precision);
         let mut at_low = Vec::new();
         let prepared = match grid {
-            _ if matrix.is_sparse() => Prepared::Sparse(SparseFactors::new(
-                InstructionSet::current(),
-                weights,
-                columns,
-                matrix.unit as f32,
-            )),
+            _ if matrix.is_sparse() => {
+                Prepared::Sparse(SparseFactors::new(weights, columns, matrix.unit as f32))
+            }
             None => Prepared::Dense(Factors::new(layout, weights, unit as f32)),
             Some(Grid { low, step, .. }) => {
                 let least = TASK_WORK.div_ceil(8 * columns);
-                let mut scaled = weights.to_vec();
+                let mut scaled = copied(weights);
                 let rows = scaled.par_chunks_mut(columns).with_min_len(least);
                 rows.for_each(|row| update(row, step, |weight, step| weight * step));
                 let factors = Factors::new(layout, &mut scaled, 1.0);
@@ -140,7 +158,7 @@ impl Multiplier {
     }
 
     /// Adds the products of a block of rows to `scores` [rows, outputs].
-    pub(crate) fn add_scores(&self, matrix: &Matrix, rows: Range<usize>, scores: &mut [f32]) {
+    pub(crate) fn add_scores(&self, matrix: &Matrix, rows: Range<usize>, scores: &mut [f32], fetch: Fetch) {
         let matrix = matrix.read_by(self.precision).0;
         if !self.at_low.is_empty() {
             for scores in scores.chunks_mut(self.at_low.len()) {
@@ -148,7 +166,10 @@ impl Multiplier {
             }
         }
         match &self.weights {
-            Prepared::Dense(factors) => matrix.with_rows(rows, |rows| factors.add_scores(rows, scores)),
+            Prepared::Dense(factors) => {
+                let upcoming = matrix.upcoming(&rows, fetch);
+                matrix.with_rows(rows, |rows| factors.add_scores(rows, scores, &upcoming));
+            }
             Prepared::Sparse(factors) => factors.add_scores(&matrix.sparse_rows(rows), scores),
         }
     }
@@ -156,10 +177,15 @@ impl Multiplier {
     /// The products of every row plus `bias`, [rows, outputs], on all cores.
     pub(crate) fn scores(&self, matrix: &Matrix, bias: &[f32]) -> Vec<f32> {
         let (block, outputs) = (matrix.block_rows(self.outputs, self.precision), self.outputs);
-        let mut scores = vec![0.0; matrix.rows() * outputs];
+        let mut scores = blank(matrix.rows() * outputs);
         let score = |(index, scores): (usize, &mut [f32])| {
             scores.chunks_exact_mut(outputs).for_each(|row| row.copy_from_slice(bias));
-            self.add_scores(matrix, index * block..index * block + scores.len() / outputs, scores);
+            self.add_scores(
+                matrix,
+                index * block..index * block + scores.len() / outputs,
+                scores,
+                Fetch::All,
+            );
         };
         // Waking other threads takes about as long as a few tasks.
         if matrix.rows() * matrix.row_work(outputs) < 2 * TASK_WORK {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Data, Matrix, Storage};
+use crate::pages::blank;
 use crate::simd::vectorize;
 
 impl Matrix {
@@ -103,7 +104,7 @@ impl Matrix {
 
     /// Every feature, row after row.
     pub fn to_vec(&self) -> Vec<f32> {
-        let mut values = vec![0.0; self.rows() * self.columns];
+        let mut values = blank(self.rows() * self.columns);
         let chunks = values.par_chunks_mut(256 * self.columns).enumerate();
         chunks.for_each(|(chunk, values)| self.read_rows(256 * chunk, values));
         values

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::LinearSettings;
+use crate::pages::blank;
 use crate::predictions::argmax;
 use crate::simd::{math, vectorize};
 use crate::{Decisions, Inputs, Loss, Multiclass, Predictions, Task};
@@ -25,7 +26,7 @@ impl LinearSettings {
         let decisions = match inputs.task {
             Task::Classify | Task::Prefer => {
                 let (mut winners, block) = (vec![0; rows], BLOCK.div_ceil(outputs).max(16));
-                shares = probabilities.then(|| vec![0.0; rows * classes]);
+                shares = probabilities.then(|| blank(rows * classes));
                 let mut parts = shares.iter_mut().flat_map(|shares| shares.chunks_mut(block * classes));
                 let tasks = scores
                     .chunks(block * outputs)

@@ -18,7 +18,7 @@ use crate::basis::Basis;
 use crate::error::refuse;
 use crate::metrics::{self, Metrics};
 use crate::risk::RiskScore;
-use crate::simd::vectorize;
+use crate::vector::sum_over;
 use crate::{Dataset, Inputs, LinearScores, Matrix, Observer, PatchFeatures, Predictions, Result};
 
 /// What [`train`](crate::train) makes and [`Model::load`] reads. It displays as a description.
@@ -123,9 +123,12 @@ impl Model {
 
 /// The place of the first score that is not finite.
 fn first_broken(scores: &[f32]) -> Option<usize> {
-    let are_sound = vectorize(
+    let total = sum_over(
+        &mut vec![(); scores.len()],
         #[inline(always)]
-        || scores.iter().fold(true, |sound, score| sound & score.is_finite()),
+        |place, _| {
+            scores[place].iter().fold(0, |broken, score| broken | u32::from(!score.is_finite())).into()
+        },
     );
-    if are_sound { None } else { scores.iter().position(|score| !score.is_finite()) }
+    if total == 0.0 { None } else { scores.iter().position(|score| !score.is_finite()) }
 }

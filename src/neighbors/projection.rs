@@ -67,7 +67,7 @@ impl Projection {
         }
         let mut points = vec![0.0; lengths.len() * self.width];
         let rows: Vec<&[u8]> = centred.chunks(columns).map(bytemuck::cast_slice).collect();
-        self.directions.add_scores(&rows, &mut points);
+        self.directions.add_scores(&rows, &mut points, &[]);
         // In any order, a sum of n products in `f32` errs by under n ε times the lengths of the two
         // vectors, plus what underflows.
         let roundings = (self.width as f64).sqrt() * (columns + 4) as f64;

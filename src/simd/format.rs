@@ -28,7 +28,7 @@ pub(crate) enum Precision {
     Full,
     /// They are used as given, but a copy of the features in bytes may stand in for them.
     Fine,
-    /// As `Fine`, and against bytes they may be rounded, in place, by about 2%; see `coarse.rs`.
+    /// As `Fine`, and against bytes they may be rounded, in place, by up to about 2%; see `coarse.rs`.
     Coarse,
 }
 
@@ -115,24 +115,32 @@ pub(super) trait Format {
     #[inline(always)]
     unsafe fn mul_add<I: Isa>(sum: I::Vector, a: I::Vector, b: I::Vector) -> I::Vector {
         match Self::DEPTH {
-            4 => I::add_halves(sum, I::mul_bytes(a, b)),
+            4 => I::mul_add_bytes(sum, a, b),
             2 => I::mul_add_pairs(sum, a, b),
             _ => I::mul_add(sum, a, b),
         }
     }
 
-    /// The same, for the `step`th of a run. A coarse run starts from nothing, whatever is in `sum`.
+    /// Whether sums have room for only one burst of steps.
+    #[inline(always)]
+    fn is_short<I: Isa>() -> bool {
+        Self::DEPTH == 4 && I::HAS_SHORT_SUMS
+    }
+
+    /// As `mul_add`, for the `step`th of a burst. A short sum starts from nothing, whatever is in `sum`.
     #[inline(always)]
     unsafe fn step<I: Isa>(step: usize, sum: I::Vector, a: I::Vector, b: I::Vector) -> I::Vector {
-        if Self::DEPTH == 4 && step == 0 { I::mul_bytes(a, b) } else { Self::mul_add::<I>(sum, a, b) }
+        if Self::is_short::<I>() && step == 0 { I::mul_bytes(a, b) } else { Self::mul_add::<I>(sum, a, b) }
     }
 
     #[inline(always)]
     unsafe fn to_f32<I: Isa>(sum: I::Vector) -> I::Vector {
         match Self::DEPTH {
-            4 => I::i32_to_f32(I::mul_add_pairs(I::splat(0.0), sum, I::splat(bytemuck::cast([1i16; 2])))),
-            2 => I::i32_to_f32(sum),
-            _ => sum,
+            1 => sum,
+            _ if Self::is_short::<I>() => {
+                I::i32_to_f32(I::mul_add_pairs(I::splat(0.0), sum, I::splat(bytemuck::cast([1i16; 2]))))
+            }
+            _ => I::i32_to_f32(sum),
         }
     }
 }
@@ -168,13 +176,13 @@ pub(super) fn even_runs(count: usize, most: usize) -> Vec<std::ops::Range<usize>
 #[derive(Clone)]
 pub(super) struct Aligned(Vec<Line>);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
 struct Line([f32; 16]);
 
 impl Aligned {
     pub(super) fn zeros(len: usize) -> Self {
-        Self(vec![Line([0.0; 16]); len.div_ceil(16)])
+        Self(crate::pages::zeros(len.div_ceil(16)))
     }
 }
 

@@ -16,6 +16,8 @@ pub(super) trait Isa {
     type Vector: Copy;
     const LANES: usize;
     const REGISTERS: usize;
+    /// Whether a lane's sum of byte products is kept as two `i16`, each for two of its bytes. Both must fit.
+    const HAS_SHORT_SUMS: bool = false;
 
     unsafe fn splat(value: f32) -> Self::Vector;
     unsafe fn load(from: *const f32) -> Self::Vector;
@@ -31,12 +33,8 @@ pub(super) trait Isa {
     unsafe fn sum(value: Self::Vector) -> f32;
     /// The sum of each vector.
     #[inline(always)]
-    unsafe fn sums<const N: usize>(values: [Self::Vector; N]) -> [f32; N] {
-        let mut sums = [0.0; N];
-        for place in 0..N {
-            sums[place] = Self::sum(values[place]);
-        }
-        sums
+    unsafe fn sums([a, b, c, d]: [Self::Vector; 4]) -> [f32; 4] {
+        [Self::sum(a), Self::sum(b), Self::sum(c), Self::sum(d)]
     }
     /// A hint that the address will be read soon. It may point anywhere.
     #[inline(always)]
@@ -48,18 +46,18 @@ pub(super) trait Isa {
     unsafe fn mul_add_pairs(sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     unsafe fn i32_to_f32(value: Self::Vector) -> Self::Vector;
 
-    /// Makes each `i16` the dot product of the two bytes there in `unsigned` and in `signed`. It must fit.
+    /// Adds to each `i32` of `sum` the dot product of the four bytes in that lane.
+    #[inline(always)]
+    unsafe fn mul_add_bytes(sum: Self::Vector, unsigned: Self::Vector, signed: Self::Vector) -> Self::Vector {
+        let (a, b): ([u8; 64], [i8; 64]) = (spill::<Self, _>(unsigned), spill::<Self, _>(signed));
+        let mut sums: [i32; 16] = spill::<Self, _>(sum);
+        (0..64).for_each(|byte| sums[byte / 4] += i32::from(a[byte]) * i32::from(b[byte]));
+        fill::<Self, _>(sums)
+    }
+    /// The same, from zero.
     #[inline(always)]
     unsafe fn mul_bytes(unsigned: Self::Vector, signed: Self::Vector) -> Self::Vector {
-        let (a, b): ([u8; 64], [i8; 64]) = (spill::<Self, _>(unsigned), spill::<Self, _>(signed));
-        let product = |byte: usize| i16::from(a[byte]) * i16::from(b[byte]);
-        fill::<Self, [i16; 32]>(from_fn(|half| product(2 * half) + product(2 * half + 1)))
-    }
-    /// Adds each `i16`. The sum must fit.
-    #[inline(always)]
-    unsafe fn add_halves(sum: Self::Vector, more: Self::Vector) -> Self::Vector {
-        let (a, b): ([i16; 32], [i16; 32]) = (spill::<Self, _>(sum), spill::<Self, _>(more));
-        fill::<Self, [i16; 32]>(from_fn(|half| a[half] + b[half]))
+        Self::mul_add_bytes(Self::splat(0.0), unsigned, signed)
     }
     /// Makes each lane the four vectors' bytes at one place. In each 128 bits, the first result takes
     /// places 0 to 3, the second 4 to 7, and so on.
@@ -138,7 +136,7 @@ impl InstructionSet {
         {
             use std::arch::is_x86_feature_detected as has;
             if has!("avx2") && has!("fma") && has!("f16c") {
-                if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
+                if has!("avx512vnni") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
                     kinds.push(Kind::Avx512);
                 }
                 kinds.push(Kind::Avx2);
@@ -175,13 +173,17 @@ impl InstructionSet {
         self.sizes().1
     }
 
-    fn sizes(self) -> (usize, usize) {
+    pub(super) fn has_short_sums(self) -> bool {
+        self.sizes().2
+    }
+
+    fn sizes(self) -> (usize, usize, bool) {
         struct Sizes;
         impl Kernel for Sizes {
-            type Output = (usize, usize);
+            type Output = (usize, usize, bool);
             #[inline(always)]
             unsafe fn run<I: Isa>(self) -> Self::Output {
-                (I::LANES, I::REGISTERS)
+                (I::LANES, I::REGISTERS, I::HAS_SHORT_SUMS)
             }
         }
         self.run(Sizes)

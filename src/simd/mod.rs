@@ -5,6 +5,7 @@
 //! [`Totals`] sums rows weighted by slopes. Both read features as stored; sparse rows have their own pair.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn, clippy::needless_range_loop)]
 
+mod ahead;
 mod coarse;
 pub(crate) mod correlate;
 pub(crate) mod distances;

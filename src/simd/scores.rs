@@ -4,14 +4,15 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::coarse::{self, QUAD, RUN, each_step};
+use super::ahead::Ahead;
+use super::coarse::{self, BURST, QUAD, each_step};
 use super::format::{Aligned, Format, FormatKernel, even_runs};
 use super::{Isa, Layout, Rows, vectorize};
 
 /// Outputs in one tile.
 const GROUP: usize = 5;
-/// Runs along a row before moving to the next rows, so that a group's weights stay in L1.
-const CHUNK: usize = 16;
+/// Bytes of one output's weights that are used before moving to the next rows, so that a group's stay in L1.
+const CHUNK: usize = 4096;
 /// Weights below which packing is not worth another thread.
 const TASK: usize = 1 << 16;
 
@@ -22,6 +23,7 @@ pub(crate) struct Factors {
     /// What every score is multiplied by.
     unit: f32,
     groups: Vec<Group>,
+    /// The bursts in each chunk.
     chunks: Vec<Range<usize>>,
 }
 
@@ -29,7 +31,7 @@ struct Group {
     outputs: Range<usize>,
     /// [step, output, lane].
     weights: Aligned,
-    /// For coarse weights: [run, output, lane].
+    /// For coarse weights: [burst, output, lane], set at the first burst of each run.
     scales: Aligned,
 }
 
@@ -41,11 +43,11 @@ impl Layout {
 }
 
 impl Group {
-    fn new(layout: Layout, outputs: Range<usize>, weights: &mut [f32]) -> Self {
+    fn new(layout: Layout, outputs: Range<usize>, weights: &mut [f32], chunks: &[Range<usize>]) -> Self {
         let (lanes, width, size) = (layout.set.lanes(), layout.width(), outputs.len());
         let (steps, stride) = (layout.columns.div_ceil(width), size * lanes);
-        let runs = steps.div_ceil(RUN);
-        let (mut packed, mut scales) = (Aligned::zeros(runs * RUN * stride), Aligned::zeros(runs * stride));
+        let bursts = steps.div_ceil(BURST);
+        let (mut packed, mut scales) = (Aligned::zeros(steps * stride), Aligned::zeros(bursts * stride));
         let places = |steps: Range<usize>| steps.flat_map(|step| (0..size).map(move |output| (step, output)));
         if !layout.coarse {
             for (step, output) in places(0..steps) {
@@ -55,22 +57,32 @@ impl Group {
             }
             return Self { outputs, weights: packed, scales };
         }
-        let (mut line, mut dealt, mut scratch) = (vec![], vec![0.0; QUAD * RUN * stride], vec![]);
+        let is_short = layout.set.has_short_sums();
+        let runs = if is_short { &even_runs(bursts, 1) } else { chunks };
+        let (mut line, mut dealt, mut scratch) = (vec![], vec![], vec![]);
         vectorize(
             #[inline(always)]
             || {
-                for run in 0..runs {
-                    let places = places(run * RUN..steps.min((run + 1) * RUN)).enumerate();
+                for run in runs {
+                    let own = run.start * BURST..steps.min(run.end * BURST);
+                    let places = places(own.clone()).enumerate();
                     line.clear();
-                    line.resize(RUN * stride, [0.0; QUAD]);
+                    line.resize(own.len() * stride, [0.0; QUAD]);
+                    dealt.resize(QUAD * line.len(), 0.0);
                     for (place, (step, output)) in places.clone() {
                         let (columns, skip) = layout.fresh(step, width);
                         let to = &mut line.as_flattened_mut()[place * width + skip..][..columns.len()];
                         to.copy_from_slice(&weights[output * layout.columns..][columns]);
                     }
                     deal(&mut line, &mut dealt, |quad, dealt| *dealt = *quad);
-                    let words = bytemuck::cast_slice_mut(&mut packed[run * RUN * stride..][..RUN * stride]);
-                    coarse::round(&mut dealt, words, &mut scales[run * stride..][..stride], &mut scratch);
+                    let words = bytemuck::cast_slice_mut(&mut packed[own.start * stride..own.end * stride]);
+                    coarse::round(
+                        &mut dealt,
+                        words,
+                        &mut scales[run.start * stride..][..stride],
+                        is_short,
+                        &mut scratch,
+                    );
                     deal(&mut line, &mut dealt, |quad, dealt| *quad = *dealt);
                     for (place, (step, output)) in places {
                         let (columns, skip) = layout.fresh(step, width);
@@ -102,16 +114,26 @@ impl Factors {
         let own = |group: Range<usize>| (weights.split_off_mut(..group.len() * layout.columns), group);
         let parts: Vec<_> = even_runs(outputs, GROUP).into_iter().map(own).collect();
         let parts = parts.into_par_iter().with_min_len(TASK.div_ceil(GROUP * layout.columns));
-        let groups = parts.filter_map(|(own, group)| Some(Group::new(layout, group, own?))).collect();
-        let chunks = even_runs(layout.columns.div_ceil(RUN * layout.width()), CHUNK);
+        let chunks = even_runs(
+            layout.columns.div_ceil(BURST * layout.width()),
+            CHUNK / (4 * BURST * layout.set.lanes()),
+        );
+        let groups =
+            parts.filter_map(|(own, group)| Some(Group::new(layout, group, own?, &chunks))).collect();
         Self { layout, outputs, unit, groups, chunks }
     }
 
-    /// Adds each row's products to `scores` [rows, outputs].
-    pub(crate) fn add_scores(&self, rows: &Rows, scores: &mut [f32]) {
+    /// Adds each row's products to `scores` [rows, outputs]. The `upcoming` rows are fetched meanwhile.
+    pub(crate) fn add_scores(&self, rows: &Rows, scores: &mut [f32], upcoming: &Rows) {
         assert_eq!(scores.len(), rows.len() * self.outputs);
         let layout = &self.layout;
-        layout.padded(rows, layout.width(), |rows| layout.run(Scores { factors: self, rows, scores }));
+        let tiles = self
+            .groups
+            .iter()
+            .map(|group| rows.len().div_ceil(tile_rows(group.outputs.len(), layout.set.registers())));
+        let ahead =
+            Ahead::new(upcoming, tiles.sum::<usize>() * layout.columns.div_ceil(BURST * layout.width()));
+        layout.padded(rows, layout.width(), |rows| layout.run(Scores { factors: self, rows, scores, ahead }));
     }
 }
 
@@ -119,25 +141,31 @@ struct Scores<'a> {
     factors: &'a Factors,
     rows: &'a Rows<'a>,
     scores: &'a mut [f32],
+    ahead: Ahead<'a>,
+}
+
+/// Fewer outputs leave registers for more rows, which a sum needs to hide its latency.
+#[inline(always)]
+fn tile_rows(outputs: usize, registers: usize) -> usize {
+    ((registers - 1) / (outputs + 1)).min(4).min(if outputs > 3 { registers / 8 } else { 4 })
 }
 
 impl FormatKernel for Scores<'_> {
     #[inline(always)]
     unsafe fn run<I: Isa, F: Format>(mut self) {
-        let tall = I::REGISTERS >= 32;
         for group in &self.factors.groups {
-            for runs in &self.factors.chunks {
-                // Fewer outputs leave registers for more rows, which a sum needs to hide its latency.
-                match group.outputs.len() {
-                    1 => self.sweep::<I, F, 4, 1>(group, runs),
-                    2 => self.sweep::<I, F, 4, 2>(group, runs),
-                    3 if tall => self.sweep::<I, F, 4, 3>(group, runs),
-                    4 if tall => self.sweep::<I, F, 4, 4>(group, runs),
-                    _ if tall => self.sweep::<I, F, 4, GROUP>(group, runs),
-                    3 => self.sweep::<I, F, 3, 3>(group, runs),
-                    4 => self.sweep::<I, F, 2, 4>(group, runs),
-                    _ => self.sweep::<I, F, 2, GROUP>(group, runs),
+            for bursts in &self.factors.chunks {
+                macro_rules! sizes {
+                    ($(($rows:literal, $outputs:literal))+) => {
+                        match group.outputs.len() {
+                            $($outputs if tile_rows($outputs, I::REGISTERS) == $rows => {
+                                self.sweep::<I, F, $rows, $outputs>(group, bursts)
+                            })+
+                            _ => unreachable!(),
+                        }
+                    };
                 }
+                sizes!((4, 1)(4, 2)(4, 3)(4, 4)(4, 5)(3, 3)(2, 4)(2, 5));
             }
         }
     }
@@ -149,24 +177,41 @@ impl Scores<'_> {
     unsafe fn sweep<I: Isa, F: Format, const R: usize, const C: usize>(
         &mut self,
         group: &Group,
-        runs: &Range<usize>,
+        bursts: &Range<usize>,
     ) {
         let &Factors { ref layout, outputs, unit, .. } = self.factors;
         for first in (0..self.rows.len()).step_by(R) {
-            let row = |r: usize| self.rows[(first + r).min(self.rows.len() - 1)].as_ptr();
-            let (rows, ahead) = (std::array::from_fn(row), std::array::from_fn(|r| row(r + 2 * R)));
-            let sums = tile::<I, F, R, C>(layout, group, runs, rows, ahead);
+            let rows = std::array::from_fn(|r| self.rows[(first + r).min(self.rows.len() - 1)].as_ptr());
+            let totals =
+                add_lanes::<I, R, C>(tile::<I, F, R, C>(layout, group, bursts, rows, &mut self.ahead));
             for r in 0..R {
                 if first + r < self.rows.len() {
                     let scores = &mut self.scores[(first + r) * outputs + group.outputs.start..][..C];
-                    let totals = I::sums(sums[r]);
                     for c in 0..C {
-                        scores[c] += unit * totals[c];
+                        scores[c] += unit * totals[r][c];
                     }
                 }
             }
         }
     }
+}
+
+/// Sums four vectors at a time: the first four outputs of each row, and then each other output's rows.
+#[inline(always)]
+unsafe fn add_lanes<I: Isa, const R: usize, const C: usize>(sums: [[I::Vector; C]; R]) -> [[f32; C]; R] {
+    let mut totals = [[0.0; C]; R];
+    if C >= 4 {
+        for r in 0..R {
+            totals[r][..4].copy_from_slice(&I::sums([sums[r][0], sums[r][1], sums[r][2], sums[r][3]]));
+        }
+    }
+    for c in C / 4 * 4..C {
+        let column = I::sums([sums[0][c], sums[1][c], sums[2 % R][c], sums[3 % R][c]]);
+        for r in 0..R {
+            totals[r][c] = column[r];
+        }
+    }
+    totals
 }
 
 /// # Safety
@@ -175,37 +220,47 @@ impl Scores<'_> {
 unsafe fn tile<I: Isa, F: Format, const R: usize, const C: usize>(
     layout: &Layout,
     group: &Group,
-    runs: &Range<usize>,
+    bursts: &Range<usize>,
     rows: [*const u8; R],
-    ahead: [*const u8; R],
+    ahead: &mut Ahead,
 ) -> [[I::Vector; C]; R] {
     let (width, stride) = (F::DEPTH * I::LANES, C * I::LANES);
-    let whole = runs.end.min(layout.columns / (RUN * width));
-    let mut sums = [[I::splat(0.0); C]; R];
-    for run in runs.start..whole {
-        let mut part = sums;
+    let (whole, zeros) = (bursts.end.min(layout.columns / (BURST * width)), [[I::splat(0.0); C]; R]);
+    // `run` holds the sums of a run, and `ended` those of the coarse runs before it.
+    let (mut run, mut ended) = (zeros, zeros);
+    for burst in bursts.start..whole {
+        ahead.fetch::<I>();
         macro_rules! step {
             ($step:literal) => {
-                let step = run * RUN + $step;
-                let weights = group.weights.as_ptr().add(step * stride);
-                multiply::<I, F, R, C>(&mut part, $step, &rows, step * width, weights);
-                if ($step * width * F::BYTES).is_multiple_of(64) {
-                    ahead.iter().for_each(|row| I::prefetch(row.add(step * width * F::BYTES)));
-                }
+                let step = burst * BURST + $step;
+                multiply::<I, F, R, C>(
+                    &mut run,
+                    $step,
+                    &rows,
+                    step * width,
+                    group.weights.as_ptr().add(step * stride),
+                );
             };
         }
         each_step!(step);
-        end_run::<I, F, R, C>(&mut sums, part, group.scales.as_ptr().add(run * stride));
-    }
-    if whole < runs.end {
-        let mut part = if F::DEPTH == QUAD { [[I::splat(0.0); C]; R] } else { sums };
-        for step in whole * RUN..layout.columns.div_ceil(width) {
-            let weights = group.weights.as_ptr().add(step * stride);
-            multiply::<I, F, R, C>(&mut part, 1, &rows, layout.start(step, width), weights);
+        if F::is_short::<I>() {
+            end_run::<I, F, R, C>(&mut ended, &mut run, group.scales.as_ptr().add(burst * stride));
         }
-        end_run::<I, F, R, C>(&mut sums, part, group.scales.as_ptr().add(whole * stride));
     }
-    sums
+    if whole < bursts.end {
+        ahead.fetch::<I>();
+        for step in whole * BURST..layout.columns.div_ceil(width) {
+            let weights = group.weights.as_ptr().add(step * stride);
+            multiply::<I, F, R, C>(&mut run, 1, &rows, layout.start(step, width), weights);
+        }
+        if F::is_short::<I>() {
+            end_run::<I, F, R, C>(&mut ended, &mut run, group.scales.as_ptr().add(whole * stride));
+        }
+    }
+    if F::DEPTH == QUAD && !F::is_short::<I>() {
+        end_run::<I, F, R, C>(&mut ended, &mut run, group.scales.as_ptr().add(bursts.start * stride));
+    }
+    if F::DEPTH == QUAD { ended } else { run }
 }
 
 #[inline(always)]
@@ -228,19 +283,18 @@ unsafe fn multiply<I: Isa, F: Format, const R: usize, const C: usize>(
     }
 }
 
-/// Coarse sums are scaled and added. Others have gone on from `sums`.
+/// Scales a coarse run's sums, and moves them to `ended`.
 #[inline(always)]
 unsafe fn end_run<I: Isa, F: Format, const R: usize, const C: usize>(
-    sums: &mut [[I::Vector; C]; R],
-    part: [[I::Vector; C]; R],
+    ended: &mut [[I::Vector; C]; R],
+    run: &mut [[I::Vector; C]; R],
     scales: *const f32,
 ) {
     for c in 0..C {
         for r in 0..R {
-            sums[r][c] = match F::DEPTH {
-                QUAD => I::mul_add(sums[r][c], F::to_f32::<I>(part[r][c]), I::load(scales.add(c * I::LANES))),
-                _ => part[r][c],
-            };
+            ended[r][c] =
+                I::mul_add(ended[r][c], F::to_f32::<I>(run[r][c]), I::load(scales.add(c * I::LANES)));
+            run[r][c] = I::splat(0.0);
         }
     }
 }

@@ -1,192 +1,206 @@
 //! The two products with sparse rows. Weights and sums lie column by column, so that an entry meets
-//! all its outputs in one place.
+//! all its outputs in one place. The cache is the limit here, so plain loops are as fast as any.
 
 use rayon::prelude::*;
 
 use super::format::Aligned;
-use super::{InstructionSet, Isa, Kernel, math};
+use super::{math, vectorize};
 
 /// A row's rising indices, and its values.
 pub(crate) type SparseRow<'a> = (&'a [u32], &'a [f32]);
 
-/// Vectors of outputs that one walk along a row serves.
-const VECTORS: usize = 4;
-/// Outputs whose sums are skipped together if their slopes are zero.
-const FEW: usize = 4;
+/// Outputs lie in eights, unless there is only one.
+type Eight = [f32; 8];
+/// Outputs that one walk along a row serves.
+const WALK: usize = 32;
+/// Columns that are transposed at a time.
+const BAND: usize = 256;
+/// About how many terms a column sums in `f32` before it is emptied.
+const TERMS: usize = 256;
+
+/// The room that a column's outputs take.
+fn stride(outputs: usize) -> usize {
+    if outputs == 1 { 1 } else { outputs.next_multiple_of(8) }
+}
+
+/// Calls a function that is generic over the number of eights in a walk.
+macro_rules! walk {
+    ($outputs:expr, $function:ident $arguments:tt) => {
+        match $outputs.div_ceil(8) {
+            1 => $function::<1> $arguments,
+            2 => $function::<2> $arguments,
+            3 => $function::<3> $arguments,
+            _ => $function::<4> $arguments,
+        }
+    };
+}
 
 /// Weights, as [columns, outputs].
 pub(crate) struct SparseFactors {
-    set: InstructionSet,
-    columns: usize,
     outputs: usize,
-    /// With room for the last column's vector to run over.
     turned: Aligned,
 }
 
 impl SparseFactors {
     /// From `weights` [outputs, columns]. Every score is multiplied by `unit`.
-    pub(crate) fn new(set: InstructionSet, weights: &[f32], columns: usize, unit: f32) -> Self {
-        const BAND: usize = 256;
+    pub(crate) fn new(weights: &[f32], columns: usize, unit: f32) -> Self {
         let outputs = weights.len() / columns;
-        let mut turned = Aligned::zeros(weights.len() + set.lanes());
-        let bands = turned[..weights.len()].par_chunks_mut(BAND * outputs).enumerate();
-        bands.with_min_len((1usize << 8).div_ceil(outputs)).for_each(|(band, turned)| {
+        let (stride, mut turned) = (stride(outputs), Aligned::zeros(columns * stride(outputs)));
+        let bands = turned[..columns * stride].par_chunks_mut(BAND * stride).enumerate();
+        bands.with_min_len(256usize.div_ceil(outputs)).for_each(|(band, turned)| {
             for (output, row) in weights.chunks_exact(columns).enumerate() {
-                let places = turned[output..].iter_mut().step_by(outputs);
+                let places = turned.chunks_exact_mut(stride).map(|column| &mut column[output]);
                 places.zip(&row[band * BAND..]).for_each(|(place, weight)| *place = unit * weight);
             }
         });
-        Self { set, columns, outputs, turned }
+        Self { outputs, turned }
     }
 
     /// Adds each row's products to `scores` [rows, outputs].
     pub(crate) fn add_scores(&self, rows: &[SparseRow], scores: &mut [f32]) {
         assert_eq!(scores.len(), rows.len() * self.outputs);
-        self.set.run(Gather { factors: self, rows, scores });
-    }
-}
-
-struct Gather<'a> {
-    factors: &'a SparseFactors,
-    rows: &'a [SparseRow<'a>],
-    scores: &'a mut [f32],
-}
-
-impl Kernel for Gather<'_> {
-    type Output = ();
-    #[inline(always)]
-    unsafe fn run<I: Isa>(self) {
-        let factors = self.factors;
-        for (index, (&row, scores)) in
-            self.rows.iter().zip(self.scores.chunks_exact_mut(factors.outputs)).enumerate()
-        {
-            if let [score] = scores {
-                *score += factors.dot(row);
-                continue;
-            }
-            fetch::<I, f32>(self.rows.get(index + 1), &factors.turned, factors.outputs);
-            for (part, scores) in scores.chunks_mut(VECTORS * I::LANES).enumerate() {
-                let first = part * VECTORS * I::LANES;
-                match scores.len().div_ceil(I::LANES) {
-                    1 => factors.gather::<I, 1>(row, first, scores),
-                    2 => factors.gather::<I, 2>(row, first, scores),
-                    3 => factors.gather::<I, 3>(row, first, scores),
-                    _ => factors.gather::<I, VECTORS>(row, first, scores),
+        let (eights, stride) = (self.turned.as_chunks().0, stride(self.outputs) / 8);
+        vectorize(
+            #[inline(always)]
+            || {
+                for (&row, scores) in rows.iter().zip(scores.chunks_exact_mut(self.outputs)) {
+                    if let [score] = scores {
+                        *score += dot(&self.turned, row);
+                        continue;
+                    }
+                    for (part, scores) in scores.chunks_mut(WALK).enumerate() {
+                        walk!(scores.len(), gather(&eights[part * WALK / 8..], stride, row, scores));
+                    }
                 }
-            }
-        }
+            },
+        );
     }
 }
 
-/// Asks the cache for the columns of `table` that a row will need.
 #[inline(always)]
-unsafe fn fetch<I: Isa, T>(row: Option<&SparseRow>, table: &[T], stride: usize) {
-    let bytes = (stride * size_of::<T>()).min(192);
-    for &index in row.map_or(&[][..], |row| row.0) {
-        let column = table.as_ptr().wrapping_add(index as usize * stride).cast::<u8>();
-        for at in [0, bytes / 2, bytes - 1] {
-            I::prefetch(column.wrapping_add(at));
-        }
+fn dot(weights: &[f32], (indices, values): SparseRow) -> f32 {
+    let ((indices, last_indices), (values, last_values)) =
+        (indices.as_chunks::<4>(), values.as_chunks::<4>());
+    let mut chains = [0.0; 4];
+    for (indices, values) in indices.iter().zip(values) {
+        (0..4).for_each(|chain| chains[chain] += values[chain] * weights[indices[chain] as usize]);
     }
+    let rest = last_indices.iter().zip(last_values).map(|(&index, value)| value * weights[index as usize]);
+    chains.into_iter().chain(rest).sum()
 }
 
-impl SparseFactors {
-    /// With one output.
-    #[inline(always)]
-    fn dot(&self, (indices, values): SparseRow) -> f32 {
-        let (weights, mut chains) = (&self.turned[..], [0.0; 4]);
-        let ((indices, last_indices), (values, last_values)) =
-            (indices.as_chunks::<4>(), values.as_chunks::<4>());
-        for (indices, values) in indices.iter().zip(values) {
-            (0..4).for_each(|chain| chains[chain] += values[chain] * weights[indices[chain] as usize]);
-        }
-        let rest =
-            last_indices.iter().zip(last_values).map(|(&index, value)| value * weights[index as usize]);
-        chains.into_iter().chain(rest).sum()
-    }
-
-    /// `V` vectors of outputs from `first` on. Lanes past the last output are computed and dropped.
-    #[inline(always)]
-    unsafe fn gather<I: Isa, const V: usize>(
-        &self,
-        (indices, values): SparseRow,
-        first: usize,
-        scores: &mut [f32],
-    ) {
-        let (mut sums, weights) = ([I::splat(0.0); V], self.turned.as_ptr().add(first));
-        for (&index, &value) in indices.iter().zip(values) {
-            // SAFETY: the index is held to the last column, after which there is room for a vector.
-            let weights = weights.add((index as usize).min(self.columns - 1) * self.outputs);
-            for v in 0..V {
-                sums[v] = I::mul_add(sums[v], I::splat(value), I::load(weights.add(v * I::LANES)));
-            }
-        }
-        let mut lanes = [0.0; 16 * VECTORS];
-        for v in 0..V {
-            I::store(lanes.as_mut_ptr().add(v * I::LANES), sums[v]);
-        }
-        scores.iter_mut().zip(lanes).for_each(|(score, sum)| *score += sum);
-    }
-}
-
-/// Running sums of weighted rows, as [columns, outputs].
-pub(crate) struct SparseTotals {
-    outputs: usize,
-    /// The room that a column's outputs take.
+#[inline(always)]
+fn gather<const N: usize>(
+    weights: &[Eight],
     stride: usize,
-    sums: Vec<f64>,
+    (indices, values): SparseRow,
+    scores: &mut [f32],
+) {
+    let mut sums = [[0.0; 8]; N];
+    for (&index, &value) in indices.iter().zip(values) {
+        add_multiple(&mut sums, value, &weights[index as usize * stride..][..N]);
+    }
+    // Seen through, this loop would make the compiler split the one above into odd pieces.
+    scores.iter_mut().zip(std::hint::black_box(sums).as_flattened()).for_each(|(score, sum)| *score += sum);
+}
+
+#[inline(always)]
+fn scatter<const N: usize>(sums: &mut [Eight], stride: usize, (indices, values): SparseRow, slopes: &[f32]) {
+    let mut padded = [[0.0; 8]; N];
+    padded.as_flattened_mut()[..slopes.len()].copy_from_slice(slopes);
+    for (&index, &value) in indices.iter().zip(values) {
+        add_multiple(&mut sums[index as usize * stride..][..N], value, &padded);
+    }
+}
+
+#[inline(always)]
+fn add_multiple(sums: &mut [Eight], factor: f32, terms: &[Eight]) {
+    for (sums, terms) in sums.iter_mut().zip(terms) {
+        *sums = std::array::from_fn(|lane| sums[lane] + factor * terms[lane]);
+    }
+}
+
+/// Running `f32` sums of weighted rows, as [columns, outputs]. They are given out as in
+/// [`Totals::drain`](super::Totals::drain).
+pub(crate) struct SparseTotals {
+    columns: usize,
+    outputs: usize,
+    sums: Aligned,
+    /// Rows to go until one's columns are emptied, and how often that has happened.
+    wait: usize,
+    emptied: usize,
 }
 
 impl SparseTotals {
     pub(crate) fn new(columns: usize, outputs: usize) -> Self {
-        let stride = if outputs == 1 { 1 } else { outputs.next_multiple_of(FEW) };
-        Self { outputs, stride, sums: vec![0.0; columns * stride] }
+        Self { columns, outputs, sums: Aligned::zeros(columns * stride(outputs)), wait: TERMS, emptied: 0 }
     }
 
-    /// Adds each row times its `slopes` [rows, outputs].
-    pub(crate) fn add(&mut self, rows: &[SparseRow], slopes: &[f32]) {
-        InstructionSet::current().run(Scatter { totals: self, rows, slopes });
-    }
-
-    /// One output's sums, from the column `first` on.
-    pub(crate) fn of(&self, output: usize, first: usize) -> impl Iterator<Item = f64> {
-        self.sums[first * self.stride..].chunks_exact(self.stride).map(move |column| column[output])
-    }
-}
-
-struct Scatter<'a> {
-    totals: &'a mut SparseTotals,
-    rows: &'a [SparseRow<'a>],
-    slopes: &'a [f32],
-}
-
-impl Kernel for Scatter<'_> {
-    type Output = ();
-    #[inline(always)]
-    unsafe fn run<I: Isa>(self) {
-        let SparseTotals { outputs, stride, ref mut sums } = *self.totals;
-        for (index, (&(indices, values), slopes)) in
-            self.rows.iter().zip(self.slopes.chunks_exact(outputs)).enumerate()
-        {
-            let entries = || indices.iter().zip(values).map(|(&at, &value)| (at as usize, f64::from(value)));
-            if let &[slope] = slopes {
-                if slope != 0.0 {
-                    entries().for_each(|(index, value)| sums[index] += value * f64::from(slope));
-                }
-                continue;
-            }
-            fetch::<I, f64>(self.rows.get(index + 1), sums, stride);
-            for (few, slopes) in slopes.chunks(FEW).enumerate().filter(|few| math::any_nonzero(few.1)) {
-                let (mut wide, sums) = ([0.0; FEW], &mut sums.as_chunks_mut::<FEW>().0[few..]);
-                wide.iter_mut().zip(slopes).for_each(|(wide, &slope)| *wide = slope.into());
-                for (index, value) in entries() {
-                    let mut four = sums[index * (stride / FEW)];
-                    for lane in 0..FEW {
-                        four[lane] += value * wide[lane];
+    /// Adds each row times its `slopes` [rows, outputs]. Now and then a row's columns are emptied into
+    /// `take`. That meets each column as often as it fills, so no sum grows long enough to lose digits.
+    pub(crate) fn add(
+        &mut self,
+        rows: &[SparseRow],
+        slopes: &[f32],
+        mut take: impl FnMut(usize, usize, &[f32]),
+    ) {
+        let stride = stride(self.outputs);
+        vectorize(
+            #[inline(always)]
+            || {
+                let rows = rows.iter().zip(slopes.chunks_exact(self.outputs));
+                for (&row, slopes) in rows.filter(|pair| math::any_nonzero(pair.1)) {
+                    let sums = &mut self.sums[..];
+                    if let [slope] = slopes {
+                        row.0
+                            .iter()
+                            .zip(row.1)
+                            .for_each(|(&index, value)| sums[index as usize] += value * slope);
+                    } else {
+                        for (part, slopes) in
+                            slopes.chunks(WALK).enumerate().filter(|part| math::any_nonzero(part.1))
+                        {
+                            walk!(
+                                slopes.len(),
+                                scatter(sums[part * WALK..].as_chunks_mut().0, stride / 8, row, slopes)
+                            );
+                        }
                     }
-                    sums[index * (stride / FEW)] = four;
+                    self.wait -= 1;
+                    if self.wait == 0 {
+                        self.empty(row.0, &mut take);
+                    }
                 }
+            },
+        );
+    }
+
+    fn empty(&mut self, columns: &[u32], take: &mut impl FnMut(usize, usize, &[f32])) {
+        for &column in columns {
+            let sums = &mut self.sums[column as usize * stride(self.outputs)..][..self.outputs];
+            for (output, sum) in sums.iter_mut().enumerate() {
+                take(output, column as usize, &[std::mem::take(sum)]);
             }
         }
+        // Waits differ, so that rows which repeat in a cycle all have their turn.
+        self.emptied += 1;
+        self.wait = TERMS / 2 + self.emptied * 101 % TERMS;
+    }
+
+    pub(crate) fn drain(&mut self, mut take: impl FnMut(usize, usize, &[f32])) {
+        let (stride, mut line) = (stride(self.outputs), Vec::with_capacity(BAND));
+        vectorize(
+            #[inline(always)]
+            || {
+                for (band, sums) in self.sums[..self.columns * stride].chunks_mut(BAND * stride).enumerate() {
+                    for output in 0..self.outputs {
+                        line.clear();
+                        line.extend(sums.chunks_exact(stride).map(|column| column[output]));
+                        take(output, band * BAND, &line);
+                    }
+                    sums.fill(0.0);
+                }
+            },
+        );
     }
 }

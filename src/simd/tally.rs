@@ -1,6 +1,8 @@
 //! `totals += slopesᵀ · rows` for one or two outputs. Each feature is then used too seldom to be worth
 //! copying into tiles, so rows are read in place, a few at a time.
 
+use super::ahead::Ahead;
+use super::coarse::BURST;
 use super::format::{Aligned, Format, FormatKernel};
 use super::{Isa, Layout, Rows};
 
@@ -23,9 +25,15 @@ impl Tally {
     }
 
     /// Adds the `live` rows.
-    pub(super) fn add(&mut self, rows: &Rows, slopes: &[f32], live: &[usize]) {
+    pub(super) fn add(&mut self, rows: &Rows, slopes: &[f32], live: &[usize], upcoming: &Rows) {
         let layout = self.layout;
-        layout.padded(rows, layout.set.lanes(), |rows| layout.run(Sweep { tally: self, rows, slopes, live }));
+        let ahead = Ahead::new(
+            upcoming,
+            live.len().div_ceil(ROWS) * layout.columns.div_ceil(BURST * layout.set.lanes()),
+        );
+        layout.padded(rows, layout.set.lanes(), |rows| {
+            layout.run(Sweep { tally: self, rows, slopes, live, ahead })
+        });
     }
 
     pub(super) fn drain(&mut self, mut take: impl FnMut(usize, usize, &[f32])) {
@@ -52,6 +60,7 @@ struct Sweep<'a> {
     rows: &'a Rows<'a>,
     slopes: &'a [f32],
     live: &'a [usize],
+    ahead: Ahead<'a>,
 }
 
 impl FormatKernel for Sweep<'_> {
@@ -67,7 +76,7 @@ impl FormatKernel for Sweep<'_> {
 
 impl Sweep<'_> {
     #[inline(always)]
-    unsafe fn sweep<I: Isa, F: Format, const C: usize>(self) {
+    unsafe fn sweep<I: Isa, F: Format, const C: usize>(mut self) {
         let (layout, sums) = (self.tally.layout, self.tally.sums.as_mut_ptr());
         for live in self.live.chunks(ROWS) {
             // Missing rows are the first again, with no slope.
@@ -81,6 +90,9 @@ impl Sweep<'_> {
             // SAFETY: `padded` checked that each row holds the columns of every step, and `new` made a
             // vector for each step and output.
             for step in 0..layout.columns.div_ceil(I::LANES) {
+                if step.is_multiple_of(BURST) {
+                    self.ahead.fetch::<I>();
+                }
                 let (at, to) = (layout.start(step, I::LANES) * F::BYTES, sums.add(step * C * I::LANES));
                 let mut parts = [I::splat(0.0); C];
                 for c in 0..C {

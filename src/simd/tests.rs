@@ -25,7 +25,7 @@ fn cases() -> impl Iterator<Item = Case> {
         [Stored::U8, Stored::F16, Stored::Bf16, Stored::F32].map(|stored| (stored, Precision::Full));
     let mut random = crate::random::seeded(1);
     let mut shapes: Vec<_> = (1..=97).map(|columns| (1 + columns % 9, columns, 1 + columns % 23)).collect();
-    shapes.extend([(259, 35, 3), (5, 2400, 11), (3, 4711, 2)]);
+    shapes.extend([(259, 35, 3), (5, 2400, 11), (3, 4711, 2), (2, 8300, 4)]);
     let mut cases = Vec::new();
     for set in InstructionSet::available() {
         for (stored, precision) in formats.into_iter().chain([(Stored::U8, Precision::Coarse)]) {
@@ -67,13 +67,13 @@ fn assert_rounding(given: &[f32], used: &[f32], layout: Layout) {
     assert!(given.iter().zip(used).all(|(a, b)| (a - b).abs() <= most), "{layout:?}");
 }
 
-fn drain(totals: &mut Totals, found: &mut [f64], columns: usize) {
-    totals.drain(|output, first, sums| {
+fn adding_to(found: &mut [f64], columns: usize) -> impl FnMut(usize, usize, &[f32]) {
+    move |output, first, sums| {
         found[output * columns + first..]
             .iter_mut()
             .zip(sums)
             .for_each(|(found, &sum)| *found += f64::from(sum));
-    });
+    }
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn scores_match_naive_products() {
         let given = draw(case.outputs * columns);
         let mut weights = given.clone();
         let mut scores = vec![1.0; case.rows * case.outputs];
-        Factors::new(case.layout, &mut weights, 0.5).add_scores(&case.slices(), &mut scores);
+        Factors::new(case.layout, &mut weights, 0.5).add_scores(&case.slices(), &mut scores, &case.slices());
         assert_rounding(&given, &weights, case.layout);
         for (at, &score) in scores.iter().enumerate() {
             let row = &case.values[at / case.outputs * columns..][..columns];
@@ -104,8 +104,8 @@ fn totals_match_naive_products() {
         let mut totals = Totals::new(case.layout, case.outputs);
         totals.add(&case.slices(), &mut slopes, &case.slices());
         let mut found = vec![0.0; case.outputs * columns];
-        drain(&mut totals, &mut found, columns);
-        drain(&mut totals, &mut found, columns);
+        totals.drain(adding_to(&mut found, columns));
+        totals.drain(adding_to(&mut found, columns));
         assert_rounding(&given, &slopes, case.layout);
         for (at, &total) in found.iter().enumerate() {
             let slope = |row| f64::from(slopes[row * case.outputs + at / columns]);
@@ -123,12 +123,12 @@ fn the_largest_integers_do_not_overflow() {
         let layout = Layout::new(set, Stored::U8, columns, Precision::Coarse);
         let mut score = [0.0];
         let mut weights = vec![1.0; columns];
-        Factors::new(layout, &mut weights, 1.0).add_scores(&[&row], &mut score);
+        Factors::new(layout, &mut weights, 1.0).add_scores(&[&row], &mut score, &[]);
         assert_sums(score[0].into(), weights.iter().map(|&weight| 255.0 * f64::from(weight)), layout);
         let (mut totals, mut found) = (Totals::new(layout, 3), vec![0.0; 3 * columns]);
         let mut slopes = vec![-1.0; 3 * rows];
         totals.add(&vec![&row[..]; rows], &mut slopes, &[]);
-        drain(&mut totals, &mut found, columns);
+        totals.drain(adding_to(&mut found, columns));
         assert_sums(
             found[columns - 1],
             slopes.iter().step_by(3).map(|&slope| 255.0 * f64::from(slope)),
@@ -140,27 +140,42 @@ fn the_largest_integers_do_not_overflow() {
 #[test]
 fn sparse_products_match_naive_ones() {
     let (columns, indices) = (300, [0, 1, 7, 100, 255, 256, 299]);
-    for set in InstructionSet::available() {
-        for outputs in 1..=70 {
-            let (weights, values, mut slopes) = (draw(outputs * columns), draw(7), draw(3 * outputs));
-            slopes[..outputs / 2].fill(0.0);
-            let rows = [0..7, 3..3, 2..5].map(|some| (&indices[some.clone()], &values[some]));
-            let (mut scores, mut totals) = (vec![1.0; 3 * outputs], SparseTotals::new(columns, outputs));
-            SparseFactors::new(set, &weights, columns, 0.5).add_scores(&rows, &mut scores);
-            totals.add(&rows, &slopes);
-            for output in 0..outputs {
-                let mut sums = vec![0.0; columns];
-                for (row, (indices, values)) in rows.iter().enumerate() {
-                    let (at, mut score) = (row * outputs + output, 1.0);
-                    for (&index, &value) in indices.iter().zip(*values) {
-                        score += 0.5 * value * weights[output * columns + index as usize];
-                        sums[index as usize] += f64::from(value) * f64::from(slopes[at]);
-                    }
-                    assert!((scores[at] - score).abs() < 1e-5, "{set:?} with {outputs} outputs");
+    for outputs in 1..=70 {
+        let (weights, values, mut slopes) = (draw(outputs * columns), draw(7), draw(3 * outputs));
+        slopes[..outputs / 2].fill(0.0);
+        let rows = [0..7, 3..3, 2..5].map(|some| (&indices[some.clone()], &values[some]));
+        let (mut scores, mut found) = (vec![1.0; 3 * outputs], vec![0.0; outputs * columns]);
+        SparseFactors::new(&weights, columns, 0.5).add_scores(&rows, &mut scores);
+        let mut totals = SparseTotals::new(columns, outputs);
+        totals.add(&rows, &slopes, adding_to(&mut found, columns));
+        totals.drain(adding_to(&mut found, columns));
+        for output in 0..outputs {
+            let left = &mut found[output * columns..][..columns];
+            for (row, (indices, values)) in rows.iter().enumerate() {
+                let (at, mut score) = (row * outputs + output, 1.0);
+                for (&index, &value) in indices.iter().zip(*values) {
+                    score += 0.5 * value * weights[output * columns + index as usize];
+                    left[index as usize] -= f64::from(value) * f64::from(slopes[at]);
                 }
-                assert_eq!(totals.of(output, 0).collect::<Vec<_>>(), sums);
+                assert!((scores[at] - score).abs() < 1e-5, "{outputs} outputs");
             }
+            assert!(left.iter().all(|left| left.abs() < 1e-6), "{outputs} outputs");
         }
+    }
+}
+
+/// Equal terms round the same way each time, so plain `f32` sums of them would be far out.
+#[test]
+fn long_sparse_sums_keep_their_digits_however_the_rows_repeat() {
+    let count = 1 << 18;
+    for period in [1, 2, 3, 4, 8] {
+        let columns: Vec<[u32; 1]> = (0..period as u32).map(|column| [column]).collect();
+        let rows: Vec<SparseRow> =
+            (0..count * period).map(|row| (&columns[row % period][..], &[0.1][..])).collect();
+        let (mut totals, mut found) = (SparseTotals::new(period, 1), vec![0.0; period]);
+        totals.add(&rows, &vec![1.0; rows.len()], adding_to(&mut found, period));
+        totals.drain(adding_to(&mut found, period));
+        assert!(found.iter().all(|sum| (sum / (0.1 * count as f64) - 1.0).abs() < 1e-5), "{found:?}");
     }
 }
 

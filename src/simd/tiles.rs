@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::coarse::{self, QUAD, RUN, each_step};
+use super::ahead::Ahead;
+use super::coarse::{self, BURST, QUAD, each_step};
 use super::format::{Aligned, Format, FormatKernel, even_runs};
 use super::{Isa, Layout, Rows, vectorize};
 
@@ -10,9 +11,15 @@ use super::{Isa, Layout, Rows, vectorize};
 /// of 1 KB apart would share a few cache sets and evict each other.
 const PANEL: usize = 128;
 /// The most rows in a panel.
-const HEIGHT: usize = 128;
+const HEIGHT: usize = 256;
 /// The most outputs in a tile, with 32 registers. With 16 it is half.
 const WIDEST: usize = 10;
+
+/// The rows in a coarse run.
+#[inline(always)]
+fn run_rows(is_short: bool) -> usize {
+    if is_short { QUAD * BURST } else { HEIGHT }
+}
 
 /// Running `f32` sums of weighted rows, in the kernel's order: [tile of columns, output, 2, lane].
 pub(super) struct Tiles {
@@ -48,9 +55,11 @@ impl Tiles {
     /// Adds the `live` rows, leaving in `slopes` the values really used.
     pub(super) fn add(&mut self, rows: &Rows, slopes: &mut [f32], live: &[usize], upcoming: &Rows) {
         let layout = self.layout;
-        let runs = live.len().div_ceil(RUN * if layout.coarse { QUAD } else { 1 });
-        let mut ahead =
-            Ahead::new(upcoming, runs * self.groups.len() * layout.columns.div_ceil(2 * layout.set.lanes()));
+        let bursts = live.len().div_ceil(BURST * if layout.coarse { QUAD } else { 1 });
+        let mut ahead = Ahead::new(
+            upcoming,
+            bursts * self.groups.len() * layout.columns.div_ceil(2 * layout.set.lanes()),
+        );
         for live in live.chunks(HEIGHT) {
             let mut picked: Vec<_> = live.iter().map(|&row| rows[row]).collect();
             picked.resize(live.len().next_multiple_of(if layout.coarse { QUAD } else { 1 }), picked[0]);
@@ -73,11 +82,12 @@ impl Tiles {
         if self.layout.coarse {
             self.slopes.resize(live.len().next_multiple_of(QUAD) * outputs, 0.0);
             self.rounded.clear();
-            for run in self.slopes.chunks_mut(QUAD * RUN * outputs) {
+            let is_short = self.layout.set.has_short_sums();
+            for run in self.slopes.chunks_mut(run_rows(is_short) * outputs) {
                 let first = self.rounded.len();
                 self.rounded.resize(first + run.len() / QUAD + outputs, 0.0);
                 let (words, scales) = self.rounded[first..].split_at_mut(run.len() / QUAD);
-                coarse::round(run, bytemuck::cast_slice_mut(words), scales, &mut self.scratch);
+                coarse::round(run, bytemuck::cast_slice_mut(words), scales, is_short, &mut self.scratch);
             }
             let mut used = &self.slopes[..];
             for stretch in stretches() {
@@ -127,36 +137,6 @@ impl Tiles {
                 }
             },
         );
-    }
-}
-
-/// Asks the cache for the next block's rows, a little at a time, so that reading overlaps arithmetic.
-struct Ahead<'a> {
-    row: &'a [u8],
-    later: &'a Rows<'a>,
-    /// Cache lines at a time.
-    pace: usize,
-}
-
-impl<'a> Ahead<'a> {
-    /// More requests than this at once would only queue.
-    const FASTEST: usize = 16;
-
-    fn new(rows: &'a Rows<'a>, times: usize) -> Self {
-        let lines = rows.len() * rows.first().map_or(0, |row| row.len().div_ceil(64));
-        Self { row: &[], later: rows, pace: lines.div_ceil(times.max(1)).min(Self::FASTEST) }
-    }
-
-    #[inline(always)]
-    unsafe fn fetch<I: Isa>(&mut self) {
-        for _ in 0..self.pace {
-            if self.row.is_empty() {
-                let Some(row) = self.later.split_off_first() else { return };
-                self.row = row;
-            }
-            I::prefetch(self.row.as_ptr());
-            self.row = self.row.get(64..).unwrap_or_default();
-        }
     }
 }
 
@@ -211,7 +191,8 @@ impl Accumulate<'_, '_> {
             return;
         }
         let mut spares = [[0; PANEL]; QUAD];
-        for (run, panel) in self.rows.chunks(QUAD * RUN).zip(panel.chunks_mut(QUAD * RUN)) {
+        let height = run_rows(I::HAS_SHORT_SUMS);
+        for (run, panel) in self.rows.chunks(height).zip(panel.chunks_mut(height)) {
             let steps = run.len() / QUAD;
             for (step, to) in panel.chunks_exact_mut(QUAD).take(steps).enumerate() {
                 let mut from = [std::ptr::null(); QUAD];
@@ -257,12 +238,12 @@ impl Accumulate<'_, '_> {
                     (from, words) = (from.wrapping_add(F::DEPTH * PANEL), words.add(C));
                 };
             }
-            let steps = if F::DEPTH == QUAD { left.min(RUN) } else { left };
-            for _ in 0..steps / RUN {
+            let steps = if F::is_short::<I>() { left.min(BURST) } else { left };
+            for _ in 0..steps / BURST {
                 self.ahead.fetch::<I>();
                 each_step!(step);
             }
-            for _ in 0..steps % RUN {
+            for _ in 0..steps % BURST {
                 step!(1);
             }
             for c in 0..C {

@@ -27,13 +27,8 @@ impl Totals {
         Self { outputs, sums, live: Vec::new() }
     }
 
-    /// Whether it has a use for upcoming rows.
-    pub(crate) fn looks_ahead(&self) -> bool {
-        matches!(self.sums, Sums::Many(_))
-    }
-
     /// Adds each row times its `slopes` [rows, outputs], leaving in them the values really used.
-    /// A row whose slopes are all zero is not read. The `upcoming` rows may be fetched meanwhile.
+    /// A row whose slopes are all zero is not read. The `upcoming` rows are fetched meanwhile.
     pub(crate) fn add(&mut self, rows: &Rows, slopes: &mut [f32], upcoming: &Rows) {
         assert_eq!(slopes.len(), rows.len() * self.outputs);
         self.live.resize(rows.len() + 1, 0);
@@ -48,7 +43,7 @@ impl Totals {
             },
         );
         match &mut self.sums {
-            Sums::Few(tally) => tally.add(rows, slopes, &self.live[..count]),
+            Sums::Few(tally) => tally.add(rows, slopes, &self.live[..count], upcoming),
             Sums::Many(tiles) => tiles.add(rows, slopes, &self.live[..count], upcoming),
         }
     }

@@ -1,4 +1,4 @@
-//! AVX2 and AVX-512.
+//! AVX2, and AVX-512 with its integer dot products (VNNI).
 
 use std::arch::asm;
 use std::arch::x86_64::*;
@@ -10,9 +10,14 @@ pub(super) unsafe fn run_avx2<K: Kernel>(kernel: K) -> K::Output {
     kernel.run::<Avx2>()
 }
 
-#[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")]
+#[target_feature(enable = "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
 pub(super) unsafe fn run_avx512<K: Kernel>(kernel: K) -> K::Output {
     kernel.run::<Avx512>()
+}
+
+#[inline(always)]
+unsafe fn add_halves(value: __m256) -> [f32; 4] {
+    bytemuck::cast(_mm_add_ps(_mm256_castps256_ps128(value), _mm256_extractf128_ps::<1>(value)))
 }
 
 struct Avx2;
@@ -21,6 +26,7 @@ impl Isa for Avx2 {
     type Vector = __m256;
     const LANES: usize = 8;
     const REGISTERS: usize = 16;
+    const HAS_SHORT_SUMS: bool = true;
 
     #[inline(always)]
     unsafe fn splat(value: f32) -> __m256 {
@@ -65,20 +71,10 @@ impl Isa for Avx2 {
         _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
     }
     #[inline(always)]
-    unsafe fn sums<const N: usize>(values: [__m256; N]) -> [f32; N] {
-        let mut sums = [0.0; N];
-        for first in (0..N / 4 * 4).step_by(4) {
-            let (a, b, c, d) = (values[first], values[first + 1], values[first + 2], values[first + 3]);
-            let ab = _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
-            let cd = _mm256_add_ps(_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
-            let all = _mm256_add_ps(_mm256_shuffle_ps::<0x44>(ab, cd), _mm256_shuffle_ps::<0xee>(ab, cd));
-            let four = _mm_add_ps(_mm256_castps256_ps128(all), _mm256_extractf128_ps::<1>(all));
-            _mm_storeu_ps(sums.as_mut_ptr().add(first), four);
-        }
-        for place in N / 4 * 4..N {
-            sums[place] = Self::sum(values[place]);
-        }
-        sums
+    unsafe fn sums([a, b, c, d]: [__m256; 4]) -> [f32; 4] {
+        let ab = _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+        let cd = _mm256_add_ps(_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+        add_halves(_mm256_add_ps(_mm256_shuffle_ps::<0x44>(ab, cd), _mm256_shuffle_ps::<0xee>(ab, cd)))
     }
     #[inline(always)]
     unsafe fn prefetch(address: *const u8) {
@@ -103,7 +99,8 @@ impl Isa for Avx2 {
     }
     #[inline]
     #[target_feature(enable = "avx2")]
-    unsafe fn add_halves(mut sum: __m256, more: __m256) -> __m256 {
+    unsafe fn mul_add_bytes(mut sum: __m256, unsigned: __m256, signed: __m256) -> __m256 {
+        let more = Self::mul_bytes(unsigned, signed);
         // In assembly, or the compiler reorders a run's sums until they no longer fit in registers.
         asm!("vpaddw {0}, {0}, {1}", inout(ymm_reg) sum, in(ymm_reg) more, options(nomem, nostack, preserves_flags));
         sum
@@ -180,6 +177,13 @@ impl Isa for Avx512 {
         _mm512_reduce_add_ps(value)
     }
     #[inline(always)]
+    unsafe fn sums([a, b, c, d]: [__m512; 4]) -> [f32; 4] {
+        let ab = _mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
+        let cd = _mm512_add_ps(_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
+        let all = _mm512_add_ps(_mm512_shuffle_ps::<0x44>(ab, cd), _mm512_shuffle_ps::<0xee>(ab, cd));
+        add_halves(_mm256_add_ps(_mm512_castps512_ps256(all), _mm512_extractf32x8_ps::<1>(all)))
+    }
+    #[inline(always)]
     unsafe fn prefetch(address: *const u8) {
         Avx2::prefetch(address);
     }
@@ -189,23 +193,17 @@ impl Isa for Avx512 {
     }
     #[inline(always)]
     unsafe fn mul_add_pairs(sum: __m512, a: __m512, b: __m512) -> __m512 {
-        let products = _mm512_madd_epi16(_mm512_castps_si512(a), _mm512_castps_si512(b));
-        _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(sum), products))
+        let (a, b) = (_mm512_castps_si512(a), _mm512_castps_si512(b));
+        _mm512_castsi512_ps(_mm512_dpwssd_epi32(_mm512_castps_si512(sum), a, b))
     }
     #[inline(always)]
     unsafe fn i32_to_f32(value: __m512) -> __m512 {
         _mm512_cvtepi32_ps(_mm512_castps_si512(value))
     }
     #[inline(always)]
-    unsafe fn mul_bytes(unsigned: __m512, signed: __m512) -> __m512 {
-        _mm512_castsi512_ps(_mm512_maddubs_epi16(_mm512_castps_si512(unsigned), _mm512_castps_si512(signed)))
-    }
-    #[inline]
-    #[target_feature(enable = "avx512f,avx512bw")]
-    unsafe fn add_halves(mut sum: __m512, more: __m512) -> __m512 {
-        // In assembly, as for AVX2.
-        asm!("vpaddw {0}, {0}, {1}", inout(zmm_reg) sum, in(zmm_reg) more, options(nomem, nostack, preserves_flags));
-        sum
+    unsafe fn mul_add_bytes(sum: __m512, unsigned: __m512, signed: __m512) -> __m512 {
+        let (unsigned, signed) = (_mm512_castps_si512(unsigned), _mm512_castps_si512(signed));
+        _mm512_castsi512_ps(_mm512_dpbusd_epi32(_mm512_castps_si512(sum), unsigned, signed))
     }
     #[inline(always)]
     unsafe fn interleave([a, b, c, d]: [__m512; 4]) -> [__m512; 4] {

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use super::line::search;
 use super::{Evaluation, Position, Precondition};
 use crate::Result;
-use crate::vector::{dot, short_dot, sum_over, update, zipped};
+use crate::pages::zeros;
+use crate::vector::{copied, dot, short_dot, sum_over, update, zipped};
 
 /// A rehearsal ends once the gain left is this share of the gain made.
 const REHEARSED: f64 = 0.05;
@@ -80,7 +81,7 @@ impl Descent {
         bend: impl Fn(&[f32]) -> Vec<f32>,
     ) -> Vec<f32> {
         let mut downhill = downhill(self.lowest.as_ref().unwrap_or(here));
-        let (mut total, mut gained) = (vec![0.0; direction.len()], 0.0);
+        let (mut total, mut gained) = (zeros(direction.len()), 0.0);
         self.keep_last(KEPT_FOR_REHEARSAL);
         for _ in 0..limits.most {
             let change = bend(&direction);
@@ -93,7 +94,7 @@ impl Descent {
             update(&mut downhill, &change, |slope, change| slope - length * change);
             gained += slope * slope / bend;
             self.remember(Pair { step: direction, change, bend });
-            direction = self.solve(downhill.clone(), precondition);
+            direction = self.solve(copied(&downhill), precondition);
             if dot(&downhill, &direction) < (REHEARSED * gained).max(limits.enough) {
                 break;
             }
@@ -115,7 +116,7 @@ impl Descent {
         add_then_dot(&mut direction, waiting.take(), None);
         let scale = || {
             self.pairs.back().map_or(1.0, |pair| {
-                let mut implied = pair.change.clone();
+                let mut implied = copied(&pair.change);
                 precondition(&mut implied);
                 pair.bend / dot(&pair.change, &implied)
             })
