@@ -1,6 +1,6 @@
 //! Arithmetic on long vectors, on all cores. Results do not depend on the number of threads.
 
-use std::ops::Range;
+use std::ops::{AddAssign, Div, Range, SubAssign};
 
 use rayon::prelude::*;
 
@@ -8,7 +8,7 @@ use crate::pages::room;
 use crate::simd::vectorize;
 
 /// Numbers in one task.
-const CHUNK: usize = 1 << 16;
+pub(crate) const CHUNK: usize = 1 << 16;
 
 pub(crate) trait Number: Copy + Default + Into<f64> + Send + Sync {}
 impl Number for f32 {}
@@ -135,12 +135,13 @@ impl ColumnSums {
 
 /// Takes their mean off rows of one length.
 #[inline(always)]
-pub(crate) fn centre(rows: &mut [&mut [f32]]) {
-    let (mut mean, share) = (vec![0.0; rows[0].len()], (rows.len() as f32).recip());
+pub(crate) fn centre<T: Number + From<f32> + AddAssign + SubAssign + Div<Output = T>>(rows: &mut [&mut [T]]) {
+    let (mut mean, count) = (vec![T::default(); rows[0].len()], T::from(rows.len() as f32));
     for row in &*rows {
-        mean.iter_mut().zip(&**row).for_each(|(mean, value)| *mean += share * value);
+        mean.iter_mut().zip(&**row).for_each(|(mean, &value)| *mean += value);
     }
+    mean.iter_mut().for_each(|mean| *mean = *mean / count);
     for row in rows {
-        row.iter_mut().zip(&mean).for_each(|(value, mean)| *value -= mean);
+        row.iter_mut().zip(&mean).for_each(|(value, &mean)| *value -= mean);
     }
 }

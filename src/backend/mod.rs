@@ -28,9 +28,15 @@ pub(crate) struct Problem {
 }
 
 impl Problem {
+    /// Whether the last output needs no products: its weights stay zero, and its gradient is minus the
+    /// sum of the others. It gathers all their rounding, so that pays only if they are few.
+    pub(crate) fn implies_last(&self) -> bool {
+        self.loss.compares_outputs() && self.outputs <= 16
+    }
+
     /// The weight vectors that each row must be multiplied by.
-    fn products(&self) -> usize {
-        self.loss.width() - usize::from(self.loss.compares_outputs())
+    pub(crate) fn products(&self) -> usize {
+        self.loss.width() - usize::from(self.implies_last())
     }
 }
 
@@ -100,7 +106,7 @@ pub(crate) trait Backend {
     fn weigh(&mut self, row_weights: Option<Arc<[f32]>>) -> Result<()>;
 
     /// Makes the next pass add `step` [outputs, columns] to the weights, in place of any step prepared
-    /// before. If the loss compares outputs, its last row must be zero.
+    /// before. If the last output is implied, its row must be zero.
     fn prepare(&mut self, step: &mut [f32], precision: Precision);
 
     fn pass(&mut self, request: Request) -> Result<Pass>;

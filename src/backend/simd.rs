@@ -4,9 +4,6 @@
 //! the scores of the *step* in the weights, and the gradient of the *change* in the slopes. Rounding
 //! is then relative to the change, so coarse products lose nothing as the solver closes in; and a
 //! row whose slopes stand still, as most do under a hinge, is skipped in the gradient.
-//!
-//! A loss that compares outputs needs one product fewer than it has outputs: the last output's
-//! weights stay zero, and its gradient is minus the sum of the others.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -19,7 +16,7 @@ use crate::Result;
 use crate::matrix::{Multiplier, split_evenly};
 use crate::pages::zeros;
 use crate::simd::{Precision, vectorize};
-use crate::vector::{bands, copied};
+use crate::vector::{bands, centre, copied};
 
 pub(crate) struct SimdBackend {
     problem: Arc<Problem>,
@@ -117,7 +114,7 @@ impl Backend for SimdBackend {
 
     fn gradient(&self, gradient: &mut [f64]) -> Vec<f64> {
         let (problem, mut totals) = (&*self.problem, vec![0.0; self.problem.outputs]);
-        let is_implied = problem.loss.compares_outputs();
+        let (is_implied, compares) = (problem.implies_last(), problem.loss.compares_outputs());
         bands(gradient, problem.features.columns()).into_par_iter().for_each(|mut band| {
             vectorize(
                 #[inline(always)]
@@ -132,6 +129,8 @@ impl Backend for SimdBackend {
                         for other in others {
                             last.iter_mut().zip(&**other).for_each(|(last, other)| *last -= other);
                         }
+                    } else if compares {
+                        centre(&mut band.rows);
                     }
                 },
             );
@@ -142,6 +141,8 @@ impl Backend for SimdBackend {
         }
         if is_implied {
             totals[problem.outputs - 1] = -totals.iter().sum::<f64>();
+        } else if compares {
+            centre(&mut totals.chunks_mut(1).collect::<Vec<_>>());
         }
         totals
     }

@@ -25,6 +25,8 @@ pub(super) struct Coordinates {
     pub(super) scaled_centre: Vec<f64>,
     /// The mean square of each of the solver's columns.
     pub(super) spread: Vec<f64>,
+    /// Their means, unless they are centred.
+    pub(super) mean: Option<Vec<f64>>,
     /// What was subtracted from the user's features to make the backend's.
     shift: Vec<f64>,
     /// The part of `shift` that the model must keep.
@@ -85,9 +87,22 @@ impl Coordinates {
             scale.push(factor);
         }
         let unscale = scale.iter().map(|&scale| if scale > 0.0 { scale.recip() } else { 0.0 }).collect();
+        let mean = (!centred).then(|| zipped(&moments.mean, &scale, |mean, scale| mean * scale));
         let scaled_centre = zipped(&centre, &scale, |centre, scale| centre * scale);
         (
-            Self { centre, scale, unscale, scaled_centre, spread, shift, offset, kept, columns, centred },
+            Self {
+                centre,
+                scale,
+                unscale,
+                scaled_centre,
+                spread,
+                mean,
+                shift,
+                offset,
+                kept,
+                columns,
+                centred,
+            },
             features,
         )
     }

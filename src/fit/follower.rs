@@ -67,7 +67,7 @@ impl Follower {
         finish: impl Fn(&mut [&mut [f32]]) + Sync,
     ) -> Vec<T> {
         let (columns, applied, coordinates) = (source.columns(), &self.applied, &source.coordinates);
-        let is_relative = source.problem.loss.compares_outputs();
+        let is_relative = source.problem.implies_last();
         let each = bands(&mut self.step, columns).into_par_iter().map(|mut band| {
             let piece = |output: usize| Piece {
                 weights: &weights[output * columns..][band.columns.clone()],
@@ -105,7 +105,7 @@ impl Follower {
         each.collect()
     }
 
-    /// Sets `step` to lead to `weights`. If the loss compares outputs, the last one's step is taken off all.
+    /// Sets `step` to lead to `weights`. If the last output is implied, its step is taken off all.
     pub(super) fn aim(&mut self, weights: &[f64], source: &Source) -> Reach {
         let scale = &source.coordinates.scale;
         let parts = self.compare(

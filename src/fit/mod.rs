@@ -25,7 +25,7 @@ use crate::Result;
 use crate::backend::Problem;
 use crate::cluster::Cluster;
 use crate::pages::zeros;
-use crate::solver::{Descent, Objective, Scope, Settings, Solution, Watcher, minimise};
+use crate::solver::{Descent, Objective, Parts, Scope, Settings, Solution, Watcher, minimise};
 
 /// A problem, and what else defines its objective.
 pub(crate) struct Job {
@@ -82,7 +82,9 @@ impl<'a> Fitter<'a> {
         let (adds_origin, target_centre) = (job.adds_origin, job.target_centre.clone());
         let source = Source::new(job, standardise, device, cluster)?;
         let mut point = zeros(source.problem.outputs * (source.columns() + usize::from(source.bias)));
-        let descent = Descent::new(Budget::new(&source, 0).history());
+        let count = if source.problem.loss.is_separable() { source.problem.outputs } else { 1 };
+        let parts = Parts { count, length: source.weight_count() / count };
+        let descent = Descent::new(Budget::new(&source, 0).history(), parts);
         let mut objective = Penalised::new(source, adds_origin, seed);
         let at_zero = objective.evaluate(&mut point, Scope::Bias)?.value;
         Ok(Self { objective, point, descent, at_zero, target_centre })

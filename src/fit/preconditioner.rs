@@ -17,7 +17,7 @@ use crate::Result;
 use crate::pages::zeros;
 use crate::random::Random;
 use crate::simd::{math, vectorize};
-use crate::vector::{bands, centre};
+use crate::vector::{CHUNK, bands, centre, short_dot};
 
 /// Passes.
 const LONG_FIT: usize = 24;
@@ -32,6 +32,8 @@ pub(super) struct Preconditioner {
     curvature: Vec<f64>,
     /// The variance left outside the subspace in each column.
     outside: Vec<f64>,
+    /// The mean of rows that are not centred. With no subspace to hold it, it is by far the stiffest direction.
+    mean: Option<Vec<f64>>,
     l2: f64,
     compares_outputs: bool,
 }
@@ -44,6 +46,7 @@ impl Preconditioner {
             blocks: Vec::new(),
             curvature: vec![0.0; source.problem.outputs],
             outside: Vec::new(),
+            mean: source.coordinates.mean.clone(),
             l2: f64::NAN,
             compares_outputs: source.problem.loss.compares_outputs(),
         }
@@ -159,16 +162,25 @@ impl Preconditioner {
     }
 
     fn apply_diagonal(&self, weights: &mut [f32]) {
-        vectorize(
-            #[inline(always)]
-            || {
-                for (row, curvature) in weights.chunks_exact_mut(self.outside.len()).zip(&self.curvature) {
-                    for (slope, spread) in row.iter_mut().zip(&self.outside) {
-                        *slope = (f64::from(*slope) / (curvature * spread + self.l2 + 1e-30)) as f32;
-                    }
-                }
-            },
-        );
+        let columns = self.outside.len();
+        let rows = weights.par_chunks_mut(columns).zip(&self.curvature).with_min_len(CHUNK.div_ceil(columns));
+        rows.for_each(|(row, &curvature)| {
+            let inverse = |spread: &f64| (curvature * spread + self.l2 + 1e-30).recip();
+            vectorize(
+                #[inline(always)]
+                || {
+                    row.iter_mut()
+                        .zip(&self.outside)
+                        .for_each(|(slope, spread)| *slope = (f64::from(*slope) * inverse(spread)) as f32);
+                    // The Sherman–Morrison formula adds `curvature · mean meanᵀ` to the diagonal.
+                    let Some(mean) = self.mean.as_ref().filter(|_| self.subspace.rank() == 0) else { return };
+                    let solved: Vec<f64> =
+                        mean.iter().zip(&self.outside).map(|(mean, spread)| mean * inverse(spread)).collect();
+                    let share = short_dot(mean, row) / (curvature.recip() + short_dot(mean, &solved));
+                    row.iter_mut().zip(solved).for_each(|(step, solved)| *step -= (share * solved) as f32);
+                },
+            );
+        });
     }
 
     fn apply_with_subspace(&self, weights: &mut [f32], biases: &mut [f32]) {

@@ -46,16 +46,15 @@ impl Rehearsal {
     /// The Hessian times `step`, which is the weights followed by any biases.
     pub(super) fn times(&self, step: &[f32], source: &Source, l2: f64, precision: Precision) -> Vec<f32> {
         let (columns, outputs, coordinates) = (source.columns(), source.problem.outputs, &source.coordinates);
-        let is_joint = source.problem.loss.compares_outputs();
-        let (products, (weights, biases)) =
-            (outputs - usize::from(is_joint), step.split_at(outputs * columns));
+        let (is_joint, is_implied) = (source.problem.loss.compares_outputs(), source.problem.implies_last());
+        let (products, (weights, biases)) = (source.problem.products(), step.split_at(outputs * columns));
 
-        // As in a pass, a loss that compares outputs sees them all relative to the last.
+        // As in a pass, all outputs are taken relative to an implied one.
         let (mut scaled, mut bias) = (Vec::with_capacity(products * columns), vec![0.0; outputs]);
         bias[..biases.len()].copy_from_slice(biases);
         let zeros = vec![0.0; columns];
         let (last, last_bias) =
-            if is_joint { (&weights[products * columns..], bias[products]) } else { (&zeros[..], 0.0) };
+            if is_implied { (&weights[products * columns..], bias[products]) } else { (&zeros[..], 0.0) };
         for row in weights.chunks_exact(columns).take(products) {
             let relative = row.iter().zip(last).map(|(own, last)| f64::from(own - last));
             scaled.extend(relative.zip(&coordinates.scale).map(|(weight, scale)| (weight * scale) as f32));
@@ -76,11 +75,11 @@ impl Rehearsal {
                     scores
                         .chunks_exact_mut(products)
                         .zip(springs)
-                        .for_each(|(scores, springs)| pull(scores, &bias, springs))
+                        .for_each(|(scores, springs)| pull(scores, &bias, springs, is_joint))
                 },
             );
         });
-        if is_joint {
+        if is_implied {
             let mut last = vec![0.0; columns];
             sums.chunks_exact(columns)
                 .for_each(|row| last.iter_mut().zip(row).for_each(|(last, sum)| *last -= sum));
@@ -98,13 +97,13 @@ impl Rehearsal {
     }
 }
 
-/// Turns a row's change in scores into its change in slopes. With one spring more than there are
-/// scores, the last score is zero, and all are tied to their weighted mean.
+/// Turns a row's change in scores into its change in slopes. Joint scores are tied to their weighted
+/// mean, in which an implied one counts as zero.
 #[inline(always)]
-fn pull(scores: &mut [f32], bias: &[f32], springs: &[f32]) {
+fn pull(scores: &mut [f32], bias: &[f32], springs: &[f32], is_joint: bool) {
     scores.iter_mut().zip(bias).for_each(|(score, bias)| *score += bias);
     let mut level = 0.0;
-    if springs.len() > scores.len() {
+    if is_joint {
         level = scores.iter().zip(springs).map(|(score, spring)| score * spring).sum::<f32>()
             / math::sum(springs);
     }

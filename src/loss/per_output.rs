@@ -75,6 +75,10 @@ impl<C: Curve> RowLoss for PerOutput<C> {
         self.width
     }
 
+    fn is_separable(&self) -> bool {
+        true
+    }
+
     fn duals_before(&self, row: usize) -> usize {
         usize::from(C::KINKED) * row * self.width
     }

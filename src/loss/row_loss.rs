@@ -25,6 +25,11 @@ pub(crate) trait RowLoss: Send + Sync {
         false
     }
 
+    /// Whether it is a sum of terms that each see one output.
+    fn is_separable(&self) -> bool {
+        false
+    }
+
     /// Whether its Hessian has the form of [`Wants::Springs`].
     fn has_springs(&self) -> bool {
         true

@@ -147,7 +147,12 @@ struct Scores<'a> {
 /// Fewer outputs leave registers for more rows, which a sum needs to hide its latency.
 #[inline(always)]
 fn tile_rows(outputs: usize, registers: usize) -> usize {
-    ((registers - 1) / (outputs + 1)).min(4).min(if outputs > 3 { registers / 8 } else { 4 })
+    match outputs {
+        _ if registers >= 32 => 4,
+        1 | 2 => 4,
+        3 => 3,
+        _ => 2,
+    }
 }
 
 impl FormatKernel for Scores<'_> {

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 
 use super::line::search;
-use super::{Evaluation, Position, Precondition};
+use super::{Evaluation, Parts, Position, Precondition};
 use crate::Result;
 use crate::pages::zeros;
-use crate::vector::{copied, dot, short_dot, sum_over, update, zipped};
+use crate::vector::{copied, dot, update, zipped};
 
 /// A rehearsal ends once the gain left is this share of the gain made.
 const REHEARSED: f64 = 0.05;
@@ -17,8 +17,26 @@ const KEPT_FOR_REHEARSAL: usize = 8;
 struct Pair {
     step: Vec<f32>,
     change: Vec<f32>,
-    /// The product of the two.
-    bend: f64,
+    /// The product of the two in each part. A part that did not bend upward has nothing to learn here.
+    bends: Vec<f64>,
+}
+
+impl Pair {
+    fn new(step: Vec<f32>, change: Vec<f32>, parts: Parts) -> Self {
+        Self { bends: parts.dots(&step, &change), step, change }
+    }
+
+    fn is_useful(&self) -> bool {
+        self.bends.iter().any(|&bend| bend > 0.0)
+    }
+
+    fn over_bends(&self, values: Vec<f64>) -> Vec<f64> {
+        values
+            .into_iter()
+            .zip(&self.bends)
+            .map(|(value, &bend)| if bend > 0.0 { value / bend } else { 0.0 })
+            .collect()
+    }
 }
 
 /// When to stop rehearsing: after `most` steps, or once the decrement is down to `enough`.
@@ -30,6 +48,7 @@ pub(super) struct Rehearsals {
 pub(crate) struct Descent {
     pairs: VecDeque<Pair>,
     capacity: usize,
+    parts: Parts,
     /// The lowest point of the last line, if the objective was a parabola along it. Its value and
     /// gradient are interpolated. Stepping on from there gives the exact line searches that make
     /// L-BFGS as fast as conjugate gradients, without their passes.
@@ -38,17 +57,17 @@ pub(crate) struct Descent {
 
 impl Descent {
     /// It remembers up to `capacity` steps.
-    pub(crate) fn new(capacity: usize) -> Self {
-        Self { pairs: VecDeque::new(), capacity, lowest: None }
+    pub(crate) fn new(capacity: usize, parts: Parts) -> Self {
+        Self { pairs: VecDeque::new(), capacity, parts, lowest: None }
     }
 
     /// Corrects what it remembers for a penalty on the first `weights` unknowns that has risen by `rise`.
     pub(crate) fn change_penalty(&mut self, rise: f64, weights: usize) {
-        for Pair { step, change, bend } in &mut self.pairs {
+        for Pair { step, change, bends } in &mut self.pairs {
             update(&mut change[..weights], step, |change, step| change + rise as f32 * step);
-            *bend = dot(step, change);
+            *bends = self.parts.dots(step, change);
         }
-        self.pairs.retain(|pair| pair.bend > 0.0);
+        self.pairs.retain(Pair::is_useful);
     }
 
     /// Makes the next step start from the position given, because the objective has changed.
@@ -85,15 +104,17 @@ impl Descent {
         self.keep_last(KEPT_FOR_REHEARSAL);
         for _ in 0..limits.most {
             let change = bend(&direction);
-            let (slope, bend) = (dot(&downhill, &direction), dot(&direction, &change));
-            let length = (slope / bend) as f32;
-            if !(bend > 0.0 && length.is_normal()) {
+            let slopes = self.parts.dots(&downhill, &direction);
+            let pair = Pair::new(direction, change, self.parts);
+            let lengths = pair.over_bends(slopes.clone());
+            if !(pair.is_useful() && lengths.iter().all(|&length| (length as f32).is_finite())) {
+                direction = pair.step;
                 break;
             }
-            update(&mut total, &direction, |total, step| total + length * step);
-            update(&mut downhill, &change, |slope, change| slope - length * change);
-            gained += slope * slope / bend;
-            self.remember(Pair { step: direction, change, bend });
+            gained += dot(&slopes, &lengths);
+            self.parts.add_then_dots(&mut downhill, Some((negated(&lengths), &pair.change)), None);
+            self.parts.add_then_dots(&mut total, Some((lengths, &pair.step)), None);
+            self.remember(pair);
             direction = self.solve(copied(&downhill), precondition);
             if dot(&downhill, &direction) < (REHEARSED * gained).max(limits.enough) {
                 break;
@@ -107,29 +128,34 @@ impl Descent {
     /// the last step.
     fn solve(&self, mut direction: Vec<f32>, precondition: &Precondition) -> Vec<f32> {
         // Each update waits for the next product, so that one sweep makes both.
-        let (mut shares, mut waiting) = (Vec::with_capacity(self.pairs.len()), None);
+        let (parts, mut shares, mut waiting) = (self.parts, Vec::with_capacity(self.pairs.len()), None);
         for pair in self.pairs.iter().rev() {
-            let share = add_then_dot(&mut direction, waiting, Some(&pair.step)) / pair.bend;
+            let share = pair.over_bends(parts.add_then_dots(&mut direction, waiting, Some(&pair.step)));
+            waiting = Some((negated(&share), &pair.change));
             shares.push(share);
-            waiting = Some((-share, &pair.change));
         }
-        add_then_dot(&mut direction, waiting.take(), None);
-        let scale = || {
-            self.pairs.back().map_or(1.0, |pair| {
-                let mut implied = copied(&pair.change);
-                precondition(&mut implied);
-                pair.bend / dot(&pair.change, &implied)
-            })
+        parts.add_then_dots(&mut direction, waiting.take(), None);
+        let scales = || {
+            let pair = self.pairs.back()?;
+            let mut implied = copied(&pair.change);
+            precondition(&mut implied);
+            let inverses = pair.over_bends(parts.dots(&pair.change, &implied)).into_iter();
+            Some(
+                inverses.map(|inverse| if inverse > 0.0 { inverse.recip() } else { 1.0 }).collect::<Vec<_>>(),
+            )
         };
         // Waking a second thread pays only for long vectors.
         let (long, mut apply) = (direction.len() > 1 << 12, || precondition(&mut direction));
-        let (_, scale) = if long { rayon::join(apply, scale) } else { (apply(), scale()) };
-        direction.iter_mut().for_each(|value| *value *= scale as f32);
-        for (pair, share) in self.pairs.iter().zip(shares.iter().rev()) {
-            let correction = share - add_then_dot(&mut direction, waiting, Some(&pair.change)) / pair.bend;
-            waiting = Some((correction, &pair.step));
+        let (_, scales) = if long { rayon::join(apply, scales) } else { (apply(), scales()) };
+        if let Some(scales) = scales {
+            parts.scale(&mut direction, &scales);
         }
-        add_then_dot(&mut direction, waiting, None);
+        for (pair, mut share) in self.pairs.iter().zip(shares.into_iter().rev()) {
+            let done = pair.over_bends(parts.add_then_dots(&mut direction, waiting, Some(&pair.change)));
+            share.iter_mut().zip(done).for_each(|(share, done)| *share -= done);
+            waiting = Some((share, &pair.step));
+        }
+        parts.add_then_dots(&mut direction, waiting, None);
         direction
     }
 
@@ -144,7 +170,7 @@ impl Descent {
         let from = lowest.as_ref().unwrap_or(here);
         let Some(found) = search(from, direction, lowest.is_none(), evaluate)? else { return Ok(None) };
         let change = zipped(&found.reached.at.gradient, &from.at.gradient, |new, old| (new - old) as f32);
-        self.remember(Pair { step: found.step, change, bend: found.bend });
+        self.remember(Pair::new(found.step, change, self.parts));
         self.lowest = found.lowest;
         Ok(Some(found.reached))
     }
@@ -154,7 +180,7 @@ impl Descent {
     }
 
     fn remember(&mut self, pair: Pair) {
-        if pair.bend > 0.0 {
+        if pair.is_useful() {
             self.keep_last(self.capacity - 1);
             self.pairs.push_back(pair);
         }
@@ -165,21 +191,6 @@ fn downhill(from: &Position) -> Vec<f32> {
     zipped(&from.at.gradient, &from.at.gradient, |slope, _| -slope as f32)
 }
 
-/// Adds a multiple of one vector to `sum`, and returns its product with another.
-fn add_then_dot(sum: &mut [f32], added: Option<(f64, &Vec<f32>)>, other: Option<&[f32]>) -> f64 {
-    sum_over(
-        sum,
-        #[inline(always)]
-        |place, sum| {
-            if let Some((factor, added)) = added {
-                sum.iter_mut()
-                    .zip(&added[place.clone()])
-                    .for_each(|(sum, added)| *sum += factor as f32 * added);
-            }
-            match other {
-                Some(other) => short_dot(sum, &other[place]),
-                None => 0.0,
-            }
-        },
-    )
+fn negated(values: &[f64]) -> Vec<f64> {
+    values.iter().map(|value| -value).collect()
 }

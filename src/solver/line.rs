@@ -14,9 +14,8 @@ const LEEWAY: f64 = 0.06;
 /// Where a search ended.
 pub(super) struct Found {
     pub(super) reached: Position,
-    /// The way there, and its product with the change in the gradient.
+    /// The way there.
     pub(super) step: Vec<f32>,
-    pub(super) bend: f64,
     /// The lowest point of the line, interpolated, if the objective is a parabola along it.
     pub(super) lowest: Option<Position>,
 }
@@ -50,14 +49,14 @@ pub(super) fn search(
         let misfit = (rise - 0.5 * length * (start + slope)).abs();
         if (0.25..=3.0).contains(&share) && misfit <= MISFIT * bend + 0.1 * from.at.rounding {
             let lowest = Some(interpolate(from, &reached, share, bend));
-            return Ok(Some(Found { reached, step, bend, lowest }));
+            return Ok(Some(Found { reached, step, lowest }));
         }
         // Where values differ only by rounding, slopes decide (Hager and Zhang, 2005).
         let unclear = rise.abs() <= from.at.rounding;
         let lower = rise.is_finite()
             && if unclear { slope <= -0.8 * start } else { slope <= 0.0 || rise <= 1e-4 * length * start };
         if lower && (slope >= 0.9 * start || (trial == TRIALS && !unclear)) {
-            return Ok(Some(Found { reached, step, bend, lowest: None }));
+            return Ok(Some(Found { reached, step, lowest: None }));
         }
         // An interpolated start is not exact enough for a close search.
         if !is_exact && trial == TRIALS / 2 {

@@ -5,10 +5,12 @@
 mod certificate;
 mod lbfgs;
 mod line;
+mod parts;
 mod proof;
 mod run;
 
 pub(crate) use lbfgs::Descent;
+pub(crate) use parts::Parts;
 pub(crate) use run::minimise;
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use super::certificate::Certificate;
 use super::lbfgs::{Descent, Rehearsals};
-use super::{Grade, Objective, Position, Scope, Settings, Solution, Stop, Watcher};
+use super::{Grade, Objective, Parts, Position, Scope, Settings, Solution, Stop, Watcher};
 use crate::Result;
 use crate::error::refuse;
 use crate::vector::dot;
@@ -37,7 +37,7 @@ pub(crate) fn minimise(
     descent.interrupt();
     let mut solver = Solver {
         descent,
-        bias_descent: Descent::new(30),
+        bias_descent: Descent::new(30, Parts { count: 1, length: settings.biases }),
         best: Certificate::new(settings),
         here: Position { point: start, at },
         provable: settings.certify && settings.l2 > 0.0,

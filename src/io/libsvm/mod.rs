@@ -11,17 +11,23 @@ use rows::{EXAMPLE, Rows};
 use super::request::Request;
 use super::{labels, lines};
 use crate::error::refuse;
+use crate::pages::room;
 use crate::simd::math::max_abs;
 use crate::{Dataset, Inputs, Matrix, Result, Schema, Targets, Task};
 
 /// Above this, `f32` no longer holds every whole number.
 const LARGEST_EXACT: f32 = (1 << f32::MANTISSA_DIGITS) as f32;
 
+/// Bytes in an entry, few enough that the room made for them is seldom short.
+const TYPICAL_ENTRY: u64 = 8;
+
 /// Reads the files as consecutive rows of one sparse data set.
 pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
     let (first, task) = (&paths[0], request.labelled_task());
     let trained = request.inputs().map(trained_indices).transpose().map_err(|error| error.in_file(first))?;
-    let mut rows = Rows::default();
+    let bytes: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
+    let entries = (bytes / TYPICAL_ENTRY) as usize;
+    let mut rows = Rows { indices: room(entries), values: room(entries), ..Rows::default() };
     for path in paths {
         // A few pieces at a time, so that little is held twice.
         for wave in lines::pieces(path, 0)?.chunks(2 * rayon::current_num_threads()) {
