@@ -45,12 +45,21 @@ pub(crate) fn sum_over<T: Send>(
     values.par_chunks_mut(CHUNK).enumerate().map(part).collect::<Vec<_>>().iter().sum()
 }
 
+/// The same over `0..length`, for work that changes nothing.
+pub(crate) fn sum_by_place(length: usize, work: impl Fn(Range<usize>) -> f64 + Sync) -> f64 {
+    sum_over(
+        &mut vec![(); length],
+        #[inline(always)]
+        |place, _| work(place),
+    )
+}
+
 pub(crate) fn dot(a: &[impl Number], b: &[impl Number]) -> f64 {
     assert_eq!(a.len(), b.len());
-    sum_over(
-        &mut vec![(); a.len()],
+    sum_by_place(
+        a.len(),
         #[inline(always)]
-        |place, _| short_dot(&a[place.clone()], &b[place]),
+        |place| short_dot(&a[place.clone()], &b[place]),
     )
 }
 

@@ -19,6 +19,9 @@ use crate::loss::RowLoss;
 use crate::simd::Precision;
 use crate::{Matrix, Result};
 
+/// Up to here, a product fewer saves 6% or more of a pass.
+const FEW_OUTPUTS: usize = 16;
+
 /// This process's rows, and what they should score.
 pub(crate) struct Problem {
     pub(crate) features: Matrix,
@@ -31,7 +34,7 @@ impl Problem {
     /// Whether the last output needs no products: its weights stay zero, and its gradient is minus the
     /// sum of the others. It gathers all their rounding, so that pays only if they are few.
     pub(crate) fn implies_last(&self) -> bool {
-        self.loss.compares_outputs() && self.outputs <= 16
+        self.loss.compares_outputs() && self.outputs <= FEW_OUTPUTS
     }
 
     /// The weight vectors that each row must be multiplied by.
@@ -71,6 +74,8 @@ pub(crate) struct Request<'a> {
     pub(crate) mu: f64,
     /// How to bring the weights' gradient up to date, if at all.
     pub(crate) gradient: Option<Precision>,
+    /// Whether a full-precision gradient is to be summed in `f64`.
+    pub(crate) in_f64: bool,
     /// Whether a sketch has been read since the backend started afresh, this pass included.
     pub(crate) is_rough: bool,
     /// Whether to end by moving the dual centres to their maximisers.
@@ -82,12 +87,14 @@ pub(crate) struct Pass {
     pub(crate) value: f64,
     pub(crate) minorant: f64,
     pub(crate) distance: f64,
+    /// Slopes times scores, from a backend that adds up changes, on a pass with a full-precision gradient.
+    pub(crate) work: f64,
     pub(crate) bias_gradient: Vec<f64>,
 }
 
 impl Pass {
     fn zeros(outputs: usize) -> Self {
-        Self { value: 0.0, minorant: 0.0, distance: 0.0, bias_gradient: vec![0.0; outputs] }
+        Self { value: 0.0, minorant: 0.0, distance: 0.0, work: 0.0, bias_gradient: vec![0.0; outputs] }
     }
 
     /// Adds the sums over some of a segment's rows.
@@ -95,6 +102,7 @@ impl Pass {
         self.value += part.value;
         self.minorant += part.minorant;
         self.distance += part.distance;
+        self.work += part.work;
         segment.add_to(&mut self.bias_gradient, &part.bias_gradient);
     }
 }

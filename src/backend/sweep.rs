@@ -86,6 +86,9 @@ impl Sweep<'_> {
                 || {
                     add_up(&mut terms, weights, &mut pass);
                     slope_sums.add(&terms.slopes);
+                    if self.request.gradient == Some(Precision::Full) {
+                        pass.work += short_dot(&terms.slopes, scores);
+                    }
                 },
             );
             if let Some(precision) = self.request.gradient {
@@ -139,7 +142,11 @@ impl Sweep<'_> {
             || {
                 narrow.copy_from_slice(kept);
                 beside(slopes, narrow, products, |new, old| new - old, false);
-                self.share.gradient.add(&self.problem.features, rows, narrow, precision);
+                if self.request.in_f64 {
+                    self.share.gradient.add_in_f64(&self.problem.features, rows, narrow);
+                } else {
+                    self.share.gradient.add(&self.problem.features, rows, narrow, precision);
+                }
                 kept.iter_mut().zip(narrow).for_each(|(kept, change)| *kept += *change);
             },
         );

@@ -199,7 +199,7 @@ impl Backend for TensorBackend {
             let bias_gradient = bias_gradient.to_vec();
             pass.add(
                 segment,
-                &Pass { value: total[0], minorant: total[1], distance: total[2], bias_gradient },
+                &Pass { value: total[0], minorant: total[1], distance: total[2], work: 0.0, bias_gradient },
             );
             gradient.iter_mut().for_each(|gradient| segment.add_to(gradient, sums));
         }

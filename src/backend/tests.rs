@@ -22,7 +22,8 @@ fn answers(mut backend: TensorBackend) -> crate::Result<Vec<f64>> {
     let mut all = Vec::new();
     for gradient in [Some(Full), None, Some(Full)] {
         let (bias, recentre) = (&[0.1, 0.0, -0.2], gradient.is_none());
-        let pass = backend.pass(Request { bias, mu: 0.5, gradient, is_rough: false, recentre })?;
+        let pass =
+            backend.pass(Request { bias, mu: 0.5, gradient, in_f64: false, is_rough: false, recentre })?;
         let mut gradient = [0.0; 3 * COLUMNS];
         backend.gradient(&mut gradient);
         all.extend(

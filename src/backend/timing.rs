@@ -25,6 +25,8 @@ pub fn softmax_pass(features: &Matrix, classes: usize, exact: bool) -> Result<im
         step.iter_mut().for_each(|step| *step = -*step);
         backend.prepare(&mut step, precision);
         let (bias, gradient) = (&vec![0.0; classes], Some(precision));
-        Ok(backend.pass(Request { bias, mu: 1.0, gradient, is_rough: false, recentre: false })?.value)
+        Ok(backend
+            .pass(Request { bias, mu: 1.0, gradient, in_f64: false, is_rough: false, recentre: false })?
+            .value)
     })
 }

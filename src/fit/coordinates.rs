@@ -69,8 +69,7 @@ impl Coordinates {
                 .map(|all| kept.iter().map(|&column| all[column]).collect());
         }
 
-        let is_movable = !bytes && !features.is_sparse();
-        let beyond = |ratio: f64| moments.means_beyond(if is_movable { ratio } else { f64::INFINITY });
+        let beyond = |ratio: f64| moments.means_beyond(if bytes { f64::INFINITY } else { ratio });
         let (shift, offset) = (beyond(LARGE_OFFSET), beyond(HUGE_OFFSET));
         if shift.iter().any(|&shift| shift != 0.0) {
             features = features.less(&shift);
@@ -166,14 +165,18 @@ impl Coordinates {
             bias[output] =
                 free - row.iter().zip(centres).map(|(weight, centre)| weight * centre).sum::<f64>();
         }
-        if let Some(kept) = &self.kept {
-            let mut all = vec![0.0; bias.len() * self.columns];
-            for (all, row) in all.chunks_exact_mut(self.columns).zip(weight.chunks_exact(kept.len())) {
-                kept.iter().zip(row).for_each(|(&column, &weight)| all[column] = weight);
-            }
-            weight = all;
+        let offset = keeps_offset.then(|| self.with_empty_columns(self.offset.clone()));
+        Weights { weight: self.with_empty_columns(weight), bias, offset }
+    }
+
+    /// Spreads rows of the backend's columns over the user's.
+    fn with_empty_columns(&self, rows: Vec<f64>) -> Vec<f64> {
+        let Some(kept) = &self.kept else { return rows };
+        let mut all = vec![0.0; rows.len() / kept.len() * self.columns];
+        for (all, row) in all.chunks_exact_mut(self.columns).zip(rows.chunks_exact(kept.len())) {
+            kept.iter().zip(row).for_each(|(&column, &value)| all[column] = value);
         }
-        Weights { weight, bias, offset: keeps_offset.then(|| self.offset.clone()) }
+        all
     }
 }
 

@@ -130,7 +130,7 @@ impl Follower {
     /// `weights`. Returns the sum of their squares, each times the objective's curvature in that weight.
     pub(super) fn measure_rounding(&mut self, weights: &[f64], source: &Source, diagonal: Diagonal) -> f64 {
         let Coordinates { unscale, spread, .. } = &source.coordinates;
-        let is_relative = source.problem.loss.compares_outputs();
+        let compares_outputs = source.problem.loss.compares_outputs();
         let parts = self.compare(
             weights,
             source,
@@ -150,7 +150,7 @@ impl Follower {
             },
             #[inline(always)]
             |errors| {
-                if is_relative {
+                if compares_outputs {
                     centre(errors);
                 }
             },

@@ -12,7 +12,7 @@ use crate::backend::{Pass, Request};
 use crate::pages::zeros;
 use crate::random::{Random, seeded};
 use crate::simd::Precision;
-use crate::solver::{Evaluation, Objective, Precondition, Scope};
+use crate::solver::{Evaluation, Grade, Objective, Precondition, Scope};
 use crate::vector::dot;
 
 /// The relative error of a mean of `f32` losses, whose exponentials and logarithms round one way.
@@ -66,7 +66,14 @@ impl<'a> Penalised<'a> {
 
     fn pass(&mut self, gradient: Option<Precision>, recentre: bool) -> Result<Pass> {
         let (mu, is_rough) = (self.source.mu, self.stepper.since_fresh.has_read_sketch);
-        self.source.backend.pass(Request { bias: &self.bias, mu, gradient, is_rough, recentre })
+        self.source.backend.pass(Request {
+            bias: &self.bias,
+            mu,
+            gradient,
+            in_f64: self.stepper.in_f64,
+            is_rough,
+            recentre,
+        })
     }
 
     /// The mean curvature of a row, over all its outputs.
@@ -89,20 +96,26 @@ impl Objective for Penalised<'_> {
         let pass = self.pass(wants_gradient.then_some(precision), false)?;
         self.passes += usize::from(wants_gradient);
 
-        // One message carries the whole pass: gradient, bias gradient, slope totals, and three numbers.
+        // One message carries the whole pass: gradient, bias gradient, slope totals, and four numbers.
         let (source, outputs) = (&self.source, self.bias.len());
         let first_bias = if wants_gradient { weights.len() } else { 0 };
-        let mut sums = zeros(first_bias + 2 * outputs + 3);
+        let mut sums = zeros(first_bias + 2 * outputs + 4);
         let (gradient, rest) = sums.split_at_mut(first_bias);
         let totals = if wants_gradient { source.backend.gradient(gradient) } else { vec![0.0; outputs] };
         rest.copy_from_slice(
-            &[pass.bias_gradient, totals, vec![pass.value, pass.minorant, pass.distance]].concat(),
+            &[pass.bias_gradient, totals, vec![pass.value, pass.minorant, pass.distance, pass.work]].concat(),
         );
         source.cluster.sum(&mut sums);
         let ((gradient, rest), inverse) = (sums.split_at_mut(first_bias), source.normaliser.recip());
         source.coordinates.to_solver(gradient, &rest[outputs..], inverse, Some((self.l2, weights)));
         rest.iter_mut().for_each(|sum| *sum *= inverse);
-        let [loss, minorant, distance] = [0, 1, 2].map(|place| rest[2 * outputs + place]);
+        let [loss, minorant, distance, work] = [0, 1, 2, 3].map(|place| rest[2 * outputs + place]);
+        let mut discord = 0.0;
+        if source.is_simd && wants_gradient && grade == Grade::Exact {
+            // The point times the loss's gradient is also the slopes times the scores, but for rounding.
+            let by_gradient = dot(weights, gradient) + dot(biases, &rest[..biases.len()]);
+            discord = (by_gradient - self.l2 * self.stepper.follower.squared_length - work).abs();
+        }
 
         let mut penalty = 0.5 * self.l2 * self.stepper.follower.squared_length;
         // The last term is the squared rounding of the scores, which is all that an exact fit has left.
@@ -122,6 +135,7 @@ impl Objective for Penalised<'_> {
             gradient: sums,
             grade,
             rounding,
+            discord,
             kink_rounding: score_rounding * self.on_kinks,
             has_no_loss: loss == 0.0,
             slope_rounding: score_rounding * self.row_curvature(),
@@ -150,6 +164,10 @@ impl Objective for Penalised<'_> {
             self.stepper.start_afresh(&mut self.source);
         }
         due
+    }
+
+    fn sharpen(&mut self) {
+        self.stepper.sharpen(&mut self.source);
     }
 
     fn sample_hessian(&mut self) -> Result<usize> {

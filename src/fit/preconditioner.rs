@@ -136,6 +136,12 @@ impl Preconditioner {
 
     /// For the biases alone.
     pub(super) fn apply_to_bias(&self, gradient: &mut [f32]) {
+        self.drop_common(gradient, 1);
+        self.divide_by_curvature(gradient);
+        self.drop_common(gradient, 1);
+    }
+
+    fn divide_by_curvature(&self, gradient: &mut [f32]) {
         for (slope, curvature) in gradient.iter_mut().zip(&self.curvature) {
             *slope = (f64::from(*slope) / curvature) as f32;
         }
@@ -147,16 +153,24 @@ impl Preconditioner {
         let (weights, biases) = gradient.split_at_mut(self.curvature.len() * columns);
         if self.subspace.rank() == 0 {
             self.apply_diagonal(weights);
-            self.apply_to_bias(biases);
+            self.divide_by_curvature(biases);
         } else {
             self.apply_with_subspace(weights, biases);
         }
-        // A loss that compares outputs cannot see what they have in common, so the optimum has none of that.
-        if self.compares_outputs {
-            let all = bands(weights, columns).into_iter().chain(bands(biases, 1));
+        self.drop_common(weights, columns);
+        self.drop_common(biases, 1);
+    }
+
+    /// A loss that compares outputs cannot see what they have in common, so the optimum has none of that.
+    fn drop_common(&self, matrix: &mut [f32], columns: usize) {
+        if self.compares_outputs && !matrix.is_empty() {
             vectorize(
                 #[inline(always)]
-                || all.filter(|band| !band.rows.is_empty()).for_each(|mut band| centre(&mut band.rows)),
+                || {
+                    for mut band in bands(matrix, columns) {
+                        centre(&mut band.rows);
+                    }
+                },
             );
         }
     }

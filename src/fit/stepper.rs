@@ -21,6 +21,9 @@ pub(super) struct Stepper {
     pub(super) last_step: Precision,
     largest_bias: f64,
     is_anchored: bool,
+    /// Whether whole gradients need `f64`, and whether the pass in hand makes one.
+    needs_f64: bool,
+    pub(super) in_f64: bool,
     pub(super) since_fresh: History,
 }
 
@@ -39,6 +42,8 @@ impl Stepper {
             last_step: source.fastest,
             largest_bias: 0.0,
             is_anchored: false,
+            needs_f64: false,
+            in_f64: false,
             since_fresh: History::default(),
         }
     }
@@ -47,6 +52,12 @@ impl Stepper {
         source.backend.start_afresh();
         self.follower.reset();
         self.since_fresh = History::default();
+    }
+
+    /// Starts afresh, and from now on sums every whole gradient in `f64`.
+    pub(super) fn sharpen(&mut self, source: &mut Source) {
+        self.needs_f64 = true;
+        self.start_afresh(source);
     }
 
     /// Goes back to the sketch alone, because changes that are not small lie ahead.
@@ -109,6 +120,7 @@ impl Stepper {
             allowance.is_some() && self.last_step == Precision::Coarse
         };
         let precision = if is_quick && !is_whole { Precision::Coarse } else { careful };
+        self.in_f64 = self.needs_f64 && is_whole && precision == Precision::Full;
         let history = &mut self.since_fresh;
         history.passes += 1;
         history.has_gradient |= scope != Scope::Bias;

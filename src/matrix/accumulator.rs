@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatMut, Par};
 use rayon::prelude::*;
 
 use super::sketch::Grid;
@@ -62,6 +64,10 @@ impl Accumulator {
         slopes: &mut [f32],
         precision: Precision,
     ) {
+        // One output's table is small, so `f32` would save nothing.
+        if matrix.is_sparse() && self.totals.len() == 1 {
+            return self.add_in_f64(matrix, rows, slopes);
+        }
         self.recent.take_if(|recent| recent.precision != precision);
         let recent = self.recent.get_or_insert_with(|| Recent::new(matrix, self.totals.len(), precision));
         match &mut recent.sums {
@@ -86,6 +92,31 @@ impl Accumulator {
         if recent.rows >= DRAIN_ROWS && precision != Precision::Coarse {
             self.settle(matrix);
         }
+    }
+
+    /// The same, with products and sums in `f64`.
+    pub(crate) fn add_in_f64(&mut self, matrix: &Matrix, rows: Range<usize>, slopes: &[f32]) {
+        let (columns, outputs) = (matrix.columns, self.totals.len());
+        self.recent_totals.add(slopes);
+        if matrix.is_sparse() {
+            for (output, sums) in self.settled.chunks_exact_mut(columns).enumerate() {
+                let slopes = slopes.iter().skip(output).step_by(outputs);
+                for (row, &slope) in rows.clone().zip(slopes).filter(|pair| *pair.1 != 0.0) {
+                    let ((indices, values), slope) = (matrix.sparse_row(row), matrix.unit * f64::from(slope));
+                    indices
+                        .iter()
+                        .zip(values)
+                        .for_each(|(&index, &value)| sums[index as usize] += slope * f64::from(value));
+                }
+            }
+            return;
+        }
+        let mut block = Mat::zeros(columns, rows.len());
+        rows.enumerate().for_each(|(place, row)| matrix.read_row(row, block.col_as_slice_mut(place)));
+        let slopes =
+            Mat::from_fn(block.ncols(), outputs, |row, output| f64::from(slopes[row * outputs + output]));
+        let sums = MatMut::from_column_major_slice_mut(&mut self.settled, columns, outputs);
+        matmul(sums, Accum::Add, block, slopes, 1.0, Par::Seq);
     }
 
     pub(crate) fn settle(&mut self, matrix: &Matrix) {

@@ -7,6 +7,7 @@ mod moments;
 mod product;
 mod rows;
 mod sketch;
+mod sparse;
 mod tensor;
 
 use std::sync::Arc;
@@ -154,44 +155,18 @@ impl Matrix {
         Ok(Self { data, selection: selected.then(|| selection.into()), ..first.clone() })
     }
 
-    /// Copies sparse rows, renumbering columns by `place` (which must keep their order) or dropping them.
-    fn from_sparse_rows<'a>(
-        rows: impl Iterator<Item = (&'a [u32], &'a [f32])>,
-        columns: usize,
-        place: impl Fn(u32) -> Option<u32>,
-    ) -> Self {
-        let mut copy = Compressed { starts: vec![0], indices: Vec::new(), values: Vec::new() };
-        for (indices, values) in rows {
-            for (&index, &value) in indices.iter().zip(values) {
-                if let Some(index) = place(index) {
-                    copy.indices.push(index);
-                    copy.values.push(value);
-                }
-            }
-            copy.starts.push(copy.indices.len());
-        }
-        Self::new(Data::Sparse(Arc::new(copy)), columns)
-    }
-
-    /// A copy of a sparse matrix with only the `kept` columns, which must rise.
-    pub(crate) fn keep_sparse_columns(&self, kept: &[usize]) -> Self {
-        let mut places = vec![None; self.columns];
-        for (place, &column) in kept.iter().enumerate() {
-            places[column] = Some(place as u32);
-        }
-        let rows = (0..self.rows()).map(|row| self.sparse_row(row));
-        Self::from_sparse_rows(rows, kept.len(), |index| places[index as usize]).with_unit(self.unit)
-    }
-
     /// Makes each feature its stored number times `unit`. Pictures are bytes with a unit of 1/255.
     #[must_use]
     pub fn with_unit(self, unit: f64) -> Self {
         Self { unit, ..self }
     }
 
-    /// Subtracts `offset` from every row of a dense matrix as it is read, in `f64`.
+    /// Subtracts `offset` from every row in `f64`. Dense rows are not copied, but changed as they are read.
     pub(crate) fn less(&self, offset: &[f64]) -> Self {
-        assert!(offset.len() == self.columns && !self.is_sparse());
+        assert_eq!(offset.len(), self.columns);
+        if self.is_sparse() {
+            return self.sparse_less(offset);
+        }
         let before = |column: usize| self.offset.as_ref().map_or(0.0, |offset| offset[column]);
         let offset = offset.iter().enumerate().map(|(column, value)| value + before(column)).collect();
         Self { offset: Some(offset), sketch: None, ..self.clone() }

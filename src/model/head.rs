@@ -51,13 +51,7 @@ impl Head {
 
     /// [rows, outputs].
     pub(crate) fn scores(&self, features: &Matrix, device: &Device) -> Result<Vec<f32>> {
-        let shifted = match &self.offset {
-            None => None,
-            Some(offset) if features.is_sparse() => {
-                Some(Matrix::from_vec(features.to_vec(), features.columns())?.less(offset))
-            }
-            Some(offset) => Some(features.less(offset)),
-        };
+        let shifted = self.offset.as_ref().map(|offset| features.less(offset));
         let features = shifted.as_ref().unwrap_or(features);
         if !device.is_cpu() {
             let (stored, unit) = features.to_narrow_tensor(device)?;

@@ -18,7 +18,7 @@ use crate::basis::Basis;
 use crate::error::refuse;
 use crate::metrics::{self, Metrics};
 use crate::risk::RiskScore;
-use crate::vector::sum_over;
+use crate::vector::sum_by_place;
 use crate::{Dataset, Inputs, LinearScores, Matrix, Observer, PatchFeatures, Predictions, Result};
 
 /// What [`train`](crate::train) makes and [`Model::load`] reads. It displays as a description.
@@ -123,12 +123,10 @@ impl Model {
 
 /// The place of the first score that is not finite.
 fn first_broken(scores: &[f32]) -> Option<usize> {
-    let total = sum_over(
-        &mut vec![(); scores.len()],
+    let total = sum_by_place(
+        scores.len(),
         #[inline(always)]
-        |place, _| {
-            scores[place].iter().fold(0, |broken, score| broken | u32::from(!score.is_finite())).into()
-        },
+        |place| scores[place].iter().fold(0, |broken, score| broken | u32::from(!score.is_finite())).into(),
     );
     if total == 0.0 { None } else { scores.iter().position(|score| !score.is_finite()) }
 }

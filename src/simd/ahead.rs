@@ -19,6 +19,8 @@ impl<'a> Ahead<'a> {
         Self { row: &[], later: rows, pace: lines.div_ceil(times.max(1)).min(Self::FASTEST) }
     }
 
+    /// # Safety
+    /// The CPU must have the instruction set `I`.
     #[inline(always)]
     pub(super) unsafe fn fetch<I: Isa>(&mut self) {
         for _ in 0..self.pace {

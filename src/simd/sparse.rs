@@ -120,7 +120,7 @@ fn add_multiple(sums: &mut [Eight], factor: f32, terms: &[Eight]) {
     }
 }
 
-/// Running `f32` sums of weighted rows, as [columns, outputs]. They are given out as in
+/// Running `f32` sums of weighted rows for two outputs or more, as [columns, outputs]. They are given out as in
 /// [`Totals::drain`](super::Totals::drain).
 pub(crate) struct SparseTotals {
     columns: usize,
@@ -133,11 +133,12 @@ pub(crate) struct SparseTotals {
 
 impl SparseTotals {
     pub(crate) fn new(columns: usize, outputs: usize) -> Self {
+        assert!(outputs > 1);
         Self { columns, outputs, sums: Aligned::zeros(columns * stride(outputs)), wait: TERMS, emptied: 0 }
     }
 
     /// Adds each row times its `slopes` [rows, outputs]. Now and then a row's columns are emptied into
-    /// `take`. That meets each column as often as it fills, so no sum grows long enough to lose digits.
+    /// `take`. That meets each column as often as it fills, so its sums are about as short as dense ones.
     pub(crate) fn add(
         &mut self,
         rows: &[SparseRow],
@@ -150,21 +151,11 @@ impl SparseTotals {
             || {
                 let rows = rows.iter().zip(slopes.chunks_exact(self.outputs));
                 for (&row, slopes) in rows.filter(|pair| math::any_nonzero(pair.1)) {
-                    let sums = &mut self.sums[..];
-                    if let [slope] = slopes {
-                        row.0
-                            .iter()
-                            .zip(row.1)
-                            .for_each(|(&index, value)| sums[index as usize] += value * slope);
-                    } else {
-                        for (part, slopes) in
-                            slopes.chunks(WALK).enumerate().filter(|part| math::any_nonzero(part.1))
-                        {
-                            walk!(
-                                slopes.len(),
-                                scatter(sums[part * WALK..].as_chunks_mut().0, stride / 8, row, slopes)
-                            );
-                        }
+                    for (part, slopes) in
+                        slopes.chunks(WALK).enumerate().filter(|part| math::any_nonzero(part.1))
+                    {
+                        let sums = self.sums[part * WALK..].as_chunks_mut().0;
+                        walk!(slopes.len(), scatter(sums, stride / 8, row, slopes));
                     }
                     self.wait -= 1;
                     if self.wait == 0 {

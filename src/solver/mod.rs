@@ -33,6 +33,8 @@ pub(crate) trait Objective {
     /// Discards the rounding that has built up over evaluations, if there have been `after` or more
     /// since it last did. Returns whether it did, and so needs a new evaluation.
     fn shed_rounding(&mut self, after: usize) -> bool;
+    /// Makes the next exact evaluation sum its gradient anew, in `f64`.
+    fn sharpen(&mut self);
     /// Samples the Hessian at the last point. Returns how many products with it are worth making, if any.
     fn sample_hessian(&mut self) -> Result<usize>;
     /// The sampled Hessian times a step.
@@ -72,6 +74,9 @@ pub(crate) struct Evaluation {
     pub(crate) grade: Grade,
     /// How far rounding may have moved these values.
     pub(crate) rounding: f64,
+    /// In an exact evaluation, a measure of the gradient's error `e`: its product with the point. Steps
+    /// that have followed `e` end `eᵀ H⁻¹ e / 2` above the optimum, and show here as twice that.
+    pub(crate) discord: f64,
     /// How much further it may have moved `value`, through terms that sit on a kink.
     pub(crate) kink_rounding: f64,
     /// How far it may have moved the biases' gradient, in all.

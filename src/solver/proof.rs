@@ -8,6 +8,10 @@ use crate::Result;
 const LEVELLING: usize = 100;
 /// A stretch must be well beyond the rounding of scores to clear a margin for certain.
 const LEAST_STRETCH: f64 = 4e-6;
+/// The share of the target that the gradient's rounding may come to.
+const DISCORD: f64 = 0.02;
+/// Until the value falls by this share, the changes added to a sharp gradient are too small to spoil it.
+const MOVED: f64 = 1e-3;
 
 impl Solver<'_> {
     /// The gap that levelling the plane here would probably show.
@@ -60,8 +64,25 @@ impl Solver<'_> {
         if levels || grade != Grade::Exact {
             self.stand(Scope::Exact)?;
         }
-        self.best.bound_by(&self.here);
+        if !self.doubts_gradient() {
+            self.best.bound_by(&self.here);
+        }
         Ok(self.best.gap() <= self.best.target())
+    }
+
+    /// Whether rounding in the gradient matters, and a new sum could mend it. Equal rows round alike, and
+    /// along collinear columns, such as the categories of a table, only a small penalty resists the error.
+    pub(super) fn doubts_gradient(&self) -> bool {
+        let at = &self.here.at;
+        let has_moved = self.at_sharp.is_none_or(|before| before - at.value > MOVED * before.abs());
+        has_moved && at.discord > DISCORD * self.best.target()
+    }
+
+    pub(super) fn sharpen(&mut self) -> Result<()> {
+        self.objective.sharpen();
+        self.stand(Scope::Exact)?;
+        self.at_sharp = Some(self.here.at.value);
+        Ok(())
     }
 
     /// A free bias tilts the plane, so the biases are minimised alone, which reads no features.

@@ -43,9 +43,10 @@ pub(crate) fn minimise(
         provable: settings.certify && settings.l2 > 0.0,
         passes: 1,
         failures: 0,
-        progress: Progress { step: 0, gap: f64::INFINITY, value: f64::INFINITY },
+        progress: Progress::at(0),
         at_exact: f64::INFINITY,
         trusts_rough: true,
+        at_sharp: None,
         objective,
         settings,
     };
@@ -76,6 +77,8 @@ pub(super) struct Solver<'a> {
     /// The estimated distance to the optimum when the objective was last exact.
     at_exact: f64,
     pub(super) trusts_rough: bool,
+    /// The value when the gradient was last summed in `f64`.
+    pub(super) at_sharp: Option<f64>,
 }
 
 /// The last step that made progress, with the least gap in prospect and the best value then.
@@ -83,6 +86,12 @@ struct Progress {
     step: usize,
     gap: f64,
     value: f64,
+}
+
+impl Progress {
+    fn at(step: usize) -> Self {
+        Self { step, gap: f64::INFINITY, value: f64::INFINITY }
+    }
 }
 
 impl Solver<'_> {
@@ -112,7 +121,14 @@ impl Solver<'_> {
             }
             let prospect = self.prospect(decrement);
             watch(self.passes, self.best.value, self.best.relative(prospect).unwrap_or(f64::INFINITY));
-            if let Some(stop) = self.verdict(step, prospect, decrement) {
+            let verdict = self.verdict(step, prospect, decrement);
+            let is_telling = verdict.is_some() || prospect <= (NEAR * self.goal()).max(self.here.at.discord);
+            if is_telling && self.doubts_gradient() {
+                self.sharpen()?;
+                (self.failures, self.progress) = (0, Progress::at(step));
+                continue;
+            }
+            if let Some(stop) = verdict {
                 // A fit that is to be kept is never ended by rough evaluations.
                 if !self.settings.certify || self.here.at.grade == Grade::Exact {
                     return Ok(stop);

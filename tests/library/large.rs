@@ -125,3 +125,28 @@ fn calibrating_on_the_way_agrees_with_calibrating_by_folds() {
         assert!((0.8..1.25).contains(&ratio), "{ratio}");
     });
 }
+
+#[test]
+fn many_classes_reach_the_optimum_with_none_implied() {
+    each([Loss::Softmax, Loss::SquaredHinge], |&loss| {
+        let method = Method(Kind::Classes(Multiclass::Joint), loss);
+        let data = floats(&method.data((6000, 64, 24), 7), |_, _, value| value);
+        let fit = assert_optimal(&data, &method.options(1e-1));
+        assert!(fit.passes <= 40, "{fit}");
+    });
+}
+
+#[test]
+fn a_tight_tolerance_does_not_let_the_biases_drift_together() {
+    each(0..4, |&seed| {
+        let method = Method(Kind::Classes(Multiclass::Joint), Loss::Softmax);
+        let options = TrainOptions {
+            tolerance: 1e-6,
+            backend: Some(Backend::Tensor),
+            max_passes: 100,
+            ..method.options(1e-4)
+        };
+        let model = fitted(&method.data((1500, 8, 17), seed), &options).0;
+        assert!(saved(&model).get("bias").iter().sum::<f64>().abs() < 1.0);
+    });
+}

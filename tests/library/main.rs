@@ -2,6 +2,7 @@
 
 mod choosing;
 mod clusters;
+mod collinear;
 mod equivalences;
 mod hard_inputs;
 mod kernels_and_neighbors;
