@@ -12,6 +12,8 @@ use crate::vector::{copied, dot, update};
 
 /// Bytes of features in a block: small enough to stay in L2 between its scores and its gradient.
 const BLOCK_BYTES: usize = 200 << 10;
+/// The processor fetches consecutive rows of fewer bytes well enough by itself.
+const NARROW: usize = 256;
 /// Multiply-adds below which a task is not worth another thread.
 const TASK_WORK: usize = 1 << 19;
 
@@ -68,8 +70,9 @@ impl Matrix {
     /// The rows that follow a block, for kernels to fetch while they work on it.
     pub(super) fn upcoming(&self, block: &Range<usize>, fetch: Fetch) -> Vec<&[u8]> {
         let after = |halves: usize| self.rows().min(block.end + halves * block.len() / 2);
+        let is_streamed = |stored: Stored| self.selection.is_none() && self.columns * stored.bytes() < NARROW;
         match fetch {
-            _ if self.direct().is_none() || block.end == self.rows() => Vec::new(),
+            _ if self.direct().is_none_or(is_streamed) || block.end == self.rows() => Vec::new(),
             Fetch::All => self.dense_rows(after(0)..after(2)),
             Fetch::FirstHalf => self.dense_rows(after(0)..after(1)),
             Fetch::SecondHalf => self.dense_rows(after(1)..after(2)),

@@ -23,6 +23,10 @@ impl Matrix {
         let Data::Dense { storage, shards } = &self.data else { unreachable!("the matrix is sparse") };
         let (mut shard, mut bytes, length) =
             (&shards[0], &shards[0].buffer[..], self.columns * storage.bytes());
+        if self.selection.is_none() && rows.end <= shard.rows.end {
+            let (first, stride) = (shard.start, shard.stride);
+            return rows.map(|row| &bytes[first + row * stride..][..length]).collect();
+        }
         let (mut slices, mut held, mut origin) = (vec![&[][..]; rows.len()], shard.rows.clone(), shard.start);
         let (selection, mut stride) = (self.selection.as_deref(), shard.stride);
         for (slice, row) in slices.iter_mut().zip(rows) {
