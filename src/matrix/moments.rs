@@ -43,22 +43,25 @@ impl Matrix {
         let columns = self.columns;
         // Sums are taken about a row of the data, so that a large offset cancels exactly.
         let mut pivot = vec![0.0; columns];
-        if !self.is_sparse() && self.rows() > 0 {
+        if self.rows() > 0 {
             self.read_row(0, &mut pivot);
         }
         let tasks = split_evenly(0..self.rows(), 4 * self.row_work(1)).into_par_iter().map(|rows| {
             let mut sums = vec![0.0; 2 * columns + 1];
-            let mut values = vec![0.0; if self.is_sparse() { 0 } else { columns }];
+            // A dense row, or the weight of the sparse rows that store each column.
+            let mut values = vec![0.0; columns];
             for row in rows {
                 let weight = weights.map_or(1.0, |weights| f64::from(weights[row]));
                 sums[2 * columns] += weight;
                 let (first, second) = sums.split_at_mut(columns);
                 if self.is_sparse() {
-                    let (indices, values) = self.sparse_row(row);
-                    for (&index, &value) in indices.iter().zip(values) {
-                        let value = self.unit * f64::from(value);
-                        first[index as usize] += weight * value;
-                        second[index as usize] += weight * value * value;
+                    let (indices, stored) = self.sparse_row(row);
+                    for (&index, &value) in indices.iter().zip(stored) {
+                        let column = index as usize;
+                        let value = self.unit * f64::from(value) - pivot[column];
+                        first[column] += weight * value;
+                        second[column] += weight * value * value;
+                        values[column] += weight;
                     }
                     continue;
                 }
@@ -74,6 +77,13 @@ impl Matrix {
                         }
                     },
                 );
+            }
+            if self.is_sparse() {
+                for (column, (stored, pivot)) in values.iter().zip(&pivot).enumerate() {
+                    let zeros = sums[2 * columns] - stored;
+                    sums[column] -= zeros * pivot;
+                    sums[columns + column] += zeros * pivot * pivot;
+                }
             }
             sums
         });
@@ -93,10 +103,9 @@ impl Matrix {
         };
         let mut variance: Vec<f64> = (0..columns).map(about_mean).collect();
         cluster.sum(&mut variance);
-        // Rounding leaves this much of a constant column; sparse sums have no pivot, and leave more.
-        let rounding = if self.is_sparse() { 1e-11 } else { 1e-30 };
         for (variance, mean) in variance.iter_mut().zip(&mean) {
-            if *variance <= rounding * mean * mean {
+            // Rounding leaves this much of a constant column.
+            if *variance <= 1e-30 * mean * mean {
                 *variance = 0.0;
             }
         }

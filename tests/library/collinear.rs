@@ -10,8 +10,8 @@ use crate::*;
 const ROWS: usize = 30_000;
 const LEVELS: [usize; 3] = [3, 4, 2];
 
-/// One-hot categories and a month counted from `first_month`, with targets that they nearly explain.
-fn table(first_month: f64, outputs: usize) -> (Mat<f64>, Mat<f64>) {
+/// One-hot categories and a serial number counted from `origin`, with targets that they nearly explain.
+fn table(origin: f64, outputs: usize) -> (Mat<f64>, Mat<f64>) {
     let (random, columns) = (&mut seeded(0), LEVELS.iter().sum::<usize>() + 1);
     let mut features = Mat::zeros(ROWS, columns);
     for row in 0..ROWS {
@@ -24,7 +24,7 @@ fn table(first_month: f64, outputs: usize) -> (Mat<f64>, Mat<f64>) {
     }
     let mut targets = &features * Mat::from_fn(columns, outputs, |_, _| normal(random));
     targets += Mat::from_fn(ROWS, outputs, |_, _| 0.01 * normal(random));
-    features.col_mut(columns - 1).iter_mut().for_each(|month| *month += first_month);
+    features.col_mut(columns - 1).iter_mut().for_each(|number| *number += origin);
     (features, targets)
 }
 
@@ -44,8 +44,8 @@ fn least_objective(features: &Mat<f64>, targets: &Mat<f64>, l2: f64) -> f64 {
 #[test]
 fn certificates_hold_on_categories_under_a_small_penalty() {
     let flat = |matrix: &Mat<f64>| matrix.row_iter().flat_map(|row| row.iter().copied()).collect::<Vec<_>>();
-    each([(0.0, 1), (0.0, 3), (202_301.0, 1), (202_301.0, 3)], |&(first_month, outputs)| {
-        let (features, targets) = table(first_month, outputs);
+    each([(0.0, 1), (0.0, 3), (9_000_001.0, 1), (202_301.0, 3)], |&(origin, outputs)| {
+        let (features, targets) = table(origin, outputs);
         let values = Targets::Values { names: names(outputs), values: flat(&targets) };
         let dense = dataset(flat(&features), features.ncols(), values);
         for data in [with_features(&dense, sparse(dense.features())), dense] {
