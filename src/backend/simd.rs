@@ -14,9 +14,9 @@ use super::sweep::{Share, Step, Sweep};
 use super::{Backend, Pass, Problem, Request};
 use crate::Result;
 use crate::matrix::{Multiplier, split_evenly};
-use crate::pages::zeros;
+use crate::simd::vector::{bands, centre, copied};
 use crate::simd::{Precision, vectorize};
-use crate::vector::{bands, centre, copied};
+use crate::system::pages::zeros;
 
 pub(crate) struct SimdBackend {
     problem: Arc<Problem>,

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::{Pass, Problem, Request};
 use crate::loss::{Block, Terms, Wants};
 use crate::matrix::{Accumulator, Fetch, Multiplier};
-use crate::pages::zeros;
+use crate::simd::vector::{ColumnSums, short_dot};
 use crate::simd::{Precision, math, vectorize};
-use crate::vector::{ColumnSums, short_dot};
+use crate::system::pages::zeros;
 
 /// Consecutive rows of one segment, and their part of the gradient.
 pub(super) struct Share {

@@ -11,9 +11,9 @@ use candle_core::{DType, Device, Tensor, Var};
 
 use super::{Backend, Pass, Problem, Request};
 use crate::Result;
-use crate::device::free_bytes;
 use crate::simd::Precision;
-use crate::vector::update;
+use crate::simd::vector::update;
+use crate::system::device::free_bytes;
 
 pub(crate) struct TensorBackend {
     problem: Arc<Problem>,

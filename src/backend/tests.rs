@@ -8,8 +8,8 @@ use rand::Rng;
 use super::{Backend, Problem, Request, Segment, TensorBackend};
 use crate::Matrix;
 use crate::loss::{Hinge, Labels, Rivals};
-use crate::random::seeded;
 use crate::simd::Precision::Full;
+use crate::system::random::seeded;
 
 const ROWS: usize = 50;
 const COLUMNS: usize = 6;

@@ -10,7 +10,7 @@ pub(crate) use patches::Patches;
 pub(crate) use rbf::Rbf;
 pub(crate) use scaling::Scaling;
 
-use crate::tensor_file::{Reader, Writer};
+use crate::matrix::tensor_file::{Reader, Writer};
 use crate::{BasisKind, Inputs, Matrix, Result};
 
 #[derive(Clone, Debug)]

@@ -12,12 +12,13 @@ use rayon::prelude::*;
 use super::Scaling;
 use crate::cluster::Cluster;
 use crate::error::refuse;
+use crate::matrix::tensor_file::{Reader, Writer};
 use crate::matrix::{Fetch, Multiplier};
-use crate::random::{sample, seeded};
+use crate::simd::vector::dot;
 use crate::simd::{Precision, math, vectorize};
-use crate::tensor_file::{Reader, Writer};
-use crate::vector::dot;
-use crate::{Dataset, Matrix, Result, memory};
+use crate::system::memory;
+use crate::system::random::{sample, seeded};
+use crate::{Dataset, Matrix, Result};
 
 const DEFAULT_SIZE: usize = 1000;
 const LARGEST_SIZE: usize = 16_384;

@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 
 use crate::cluster::Cluster;
+use crate::matrix::tensor_file::{Reader, Writer};
 use crate::simd::vectorize;
-use crate::tensor_file::{Reader, Writer};
 use crate::{Dataset, Matrix, Result};
 
 /// Scaled values are kept within this, so that sums of their squares fit an `f32`.

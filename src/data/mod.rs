@@ -1,6 +1,8 @@
 //! Features together with their targets, weights and origin.
 
 mod classes;
+pub(crate) mod method;
+pub(crate) mod predictions;
 mod schema;
 mod targets;
 mod task;

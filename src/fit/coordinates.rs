@@ -6,9 +6,9 @@ use rayon::prelude::*;
 use crate::Matrix;
 use crate::cluster::Cluster;
 use crate::matrix::{Moments, Storage};
-use crate::random::{sample, seeded};
+use crate::simd::vector::{bands, dot, zipped};
 use crate::simd::vectorize;
-use crate::vector::{bands, dot, zipped};
+use crate::system::random::{sample, seeded};
 
 /// A mean this many standard deviations from zero is subtracted before `f32` kernels see the column.
 const LARGE_OFFSET: f64 = 32.0;

@@ -8,8 +8,8 @@ use crate::Result;
 use crate::backend::Segment;
 use crate::loss::{Block, Terms, Wants};
 use crate::matrix::split_evenly;
-use crate::random::Random;
 use crate::simd::math;
+use crate::system::random::Random;
 
 /// A smooth loss can be steep where it is nearly straight, as softmax is for a class that has been
 /// ruled out wrongly. Steps would leap from there, so it is taken to bend by this times its slope squared.

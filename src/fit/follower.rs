@@ -4,9 +4,9 @@ use rayon::prelude::*;
 
 use super::coordinates::Coordinates;
 use super::source::Source;
-use crate::pages::zeros;
+use crate::simd::vector::{bands, centre, short_dot};
 use crate::simd::{math, vectorize};
-use crate::vector::{bands, centre, short_dot};
+use crate::system::pages::zeros;
 
 pub(super) struct Follower {
     /// The solver's weights [outputs, columns] that the backend has.

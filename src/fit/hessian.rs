@@ -10,7 +10,7 @@ use super::source::Source;
 use super::subspace::Subspace;
 use crate::Result;
 use crate::loss::Wants;
-use crate::random::{Random, seeded};
+use crate::system::random::{Random, seeded};
 
 /// Blocks of `mean(curvature · z zᵀ)`, for `z` a row in the subspace followed by a 1.
 pub(super) struct SampledHessian {

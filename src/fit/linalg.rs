@@ -120,7 +120,7 @@ mod tests {
 
     #[test]
     fn a_basis_is_orthonormal_and_keeps_the_span_however_dependent_the_vectors() {
-        let mut random = crate::random::seeded(0);
+        let mut random = crate::system::random::seeded(0);
         for own in [1.0, 1e-2, 1e-4, 0.0] {
             let vectors =
                 Mat::from_fn(200, 24, |row, _| (row % 7) as f32 + own * random.random_range(-1.0..1.0));

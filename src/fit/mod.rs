@@ -24,8 +24,8 @@ use source::Source;
 use crate::Result;
 use crate::backend::Problem;
 use crate::cluster::Cluster;
-use crate::pages::zeros;
 use crate::solver::{Descent, Objective, Parts, Scope, Settings, Solution, Watcher, minimise};
+use crate::system::pages::zeros;
 
 /// A problem, and what else defines its objective.
 pub(crate) struct Job {

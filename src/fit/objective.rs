@@ -9,11 +9,11 @@ use super::source::Source;
 use super::stepper::Stepper;
 use crate::Result;
 use crate::backend::{Pass, Request};
-use crate::pages::zeros;
-use crate::random::{Random, seeded};
 use crate::simd::Precision;
+use crate::simd::vector::dot;
 use crate::solver::{Evaluation, Grade, Objective, Precondition, Scope};
-use crate::vector::dot;
+use crate::system::pages::zeros;
+use crate::system::random::{Random, seeded};
 
 /// The relative error of a mean of `f32` losses, whose exponentials and logarithms round one way.
 const ROUNDING: f64 = 2e-7;

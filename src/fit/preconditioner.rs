@@ -14,10 +14,10 @@ use super::linalg::Cholesky;
 use super::source::Source;
 use super::subspace::Subspace;
 use crate::Result;
-use crate::pages::zeros;
-use crate::random::Random;
+use crate::simd::vector::{CHUNK, bands, centre, short_dot};
 use crate::simd::{math, vectorize};
-use crate::vector::{CHUNK, bands, centre, short_dot};
+use crate::system::pages::zeros;
+use crate::system::random::Random;
 
 /// Passes.
 const LONG_FIT: usize = 24;

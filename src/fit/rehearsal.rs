@@ -5,8 +5,8 @@ use super::curvature::{draw, visit};
 use super::source::Source;
 use crate::loss::Wants;
 use crate::matrix::{Fetch, Multiplier};
-use crate::random::Random;
 use crate::simd::{Precision, math, vectorize};
+use crate::system::random::Random;
 use crate::{Matrix, Result};
 
 pub(super) struct Rehearsal {

@@ -6,7 +6,7 @@ use faer::Mat;
 use super::linalg::{gram, orthonormal};
 use super::source::Source;
 use crate::Result;
-use crate::random::{Random, sample};
+use crate::system::random::{Random, sample};
 
 pub(super) struct Subspace {
     /// Orthonormal, [columns, rank]. At full rank it is the identity.

@@ -4,7 +4,7 @@ use candle_core::{DType, Device::Cpu, Tensor, Var};
 use rand::Rng;
 
 use super::*;
-use crate::random::{Random, seeded};
+use crate::system::random::{Random, seeded};
 
 const ROWS: usize = 13;
 

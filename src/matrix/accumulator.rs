@@ -8,9 +8,9 @@ use rayon::prelude::*;
 
 use super::sketch::Grid;
 use super::{Fetch, Matrix, split_evenly};
-use crate::pages::zeros;
+use crate::simd::vector::{ColumnSums, bands};
 use crate::simd::{Precision, SparseTotals, Totals, vectorize};
-use crate::vector::{ColumnSums, bands};
+use crate::system::pages::zeros;
 
 /// Rows summed in `f32` before the sum moves to `f64`.
 const DRAIN_ROWS: usize = 8192;

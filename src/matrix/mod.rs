@@ -9,6 +9,7 @@ mod rows;
 mod sketch;
 mod sparse;
 mod tensor;
+pub(crate) mod tensor_file;
 
 use std::sync::Arc;
 

@@ -6,9 +6,9 @@ use rayon::prelude::*;
 
 use super::sketch::Grid;
 use super::{Matrix, Storage};
-use crate::pages::blank;
+use crate::simd::vector::{copied, dot, update};
 use crate::simd::{Factors, InstructionSet, Layout, Precision, Rows, SparseFactors, SparseRow, Stored};
-use crate::vector::{copied, dot, update};
+use crate::system::pages::blank;
 
 /// Bytes of features in a block: small enough to stay in L2 between its scores and its gradient.
 const BLOCK_BYTES: usize = 200 << 10;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Data, Matrix, Storage};
-use crate::pages::blank;
 use crate::simd::vectorize;
+use crate::system::pages::blank;
 
 impl Matrix {
     /// The stored bytes of a row of a dense matrix.

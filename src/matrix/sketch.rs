@@ -8,8 +8,8 @@ use super::{Buffer, Matrix, Storage, split_evenly};
 use crate::Result;
 use crate::cluster::Cluster;
 use crate::error::refuse;
-use crate::random::{sample, seeded};
 use crate::simd::{InstructionSet, math, vectorize};
+use crate::system::random::{sample, seeded};
 
 /// Narrower rows, or fewer multiply-adds in a pass, gain too little from bytes.
 const FEWEST_COLUMNS: usize = 48;

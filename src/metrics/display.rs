@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{ClassMetrics, Classification, Metrics, OutputMetrics};
-use crate::text_table::{count, text_table};
+use crate::system::text_table::{count, text_table};
 
 /// The widest confusion matrix that is shown, in characters.
 const WIDTH: usize = 100;

@@ -6,7 +6,7 @@
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use crate::random::seeded;
+use crate::system::random::seeded;
 use crate::{Loss, Multiclass};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -141,7 +141,7 @@ fn far_apart_words(classes: usize, seed: u64) -> Vec<Vec<i8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::predictions::argmax;
+    use crate::data::predictions::argmax;
 
     #[test]
     fn code_words_are_distinct_and_no_column_is_constant() {

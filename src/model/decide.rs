@@ -3,9 +3,9 @@
 use rayon::prelude::*;
 
 use super::LinearSettings;
-use crate::pages::blank;
-use crate::predictions::argmax;
+use crate::data::predictions::argmax;
 use crate::simd::{math, vectorize};
+use crate::system::pages::blank;
 use crate::{Decisions, Inputs, Loss, Multiclass, Predictions, Task};
 
 /// Scores in one task.

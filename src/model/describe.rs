@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::{Linear, Model, Predictor};
-use crate::method::spelling;
-use crate::text_table::text_table;
+use crate::data::method::spelling;
+use crate::system::text_table::text_table;
 use crate::{Inputs, Multiclass, Schema, Task};
 
 /// The most names to list.

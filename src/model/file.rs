@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Linear, LinearSettings, Model, Predictor, VoterSettings, Voters};
 use crate::error::refuse;
+use crate::matrix::tensor_file::{Reader, Writer};
 use crate::risk::RiskScore;
-use crate::tensor_file::{Reader, Writer};
-use crate::{Error, Inputs, Result, Task, files};
+use crate::system::files;
+use crate::{Error, Inputs, Result, Task};
 
 /// Version 2 added `target_offset`. A file without one is written as version 1.
 const FORMAT_VERSION: u64 = 2;

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use candle_core::{DType, Device, Tensor};
 
 use crate::matrix::Multiplier;
+use crate::matrix::tensor_file::{Reader, Writer};
 use crate::simd::Precision;
-use crate::tensor_file::{Reader, Writer};
 use crate::{LinearScores, Matrix, Result, Storage};
 
 #[derive(Clone)]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Coding, Head};
 use crate::basis::Basis;
 use crate::error::refuse;
-use crate::tensor_file::{Reader, Writer};
+use crate::matrix::tensor_file::{Reader, Writer};
 use crate::{BasisKind, Decisions, Inputs, Loss, Matrix, Multiclass, Predictions, Result, Task};
 
 /// Features that a basis makes, or a card is fed, at a time.

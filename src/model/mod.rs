@@ -5,12 +5,14 @@ mod decide;
 mod describe;
 mod file;
 mod head;
+mod layer;
 mod linear;
 mod voters;
 
 use candle_core::Device;
 pub(crate) use coding::Coding;
 pub(crate) use head::Head;
+pub use layer::LinearScores;
 pub(crate) use linear::{Linear, LinearSettings};
 pub(crate) use voters::{VoterSettings, Voters};
 
@@ -18,8 +20,8 @@ use crate::basis::Basis;
 use crate::error::refuse;
 use crate::metrics::{self, Metrics};
 use crate::risk::RiskScore;
-use crate::vector::sum_by_place;
-use crate::{Dataset, Inputs, LinearScores, Matrix, Observer, PatchFeatures, Predictions, Result};
+use crate::simd::vector::sum_by_place;
+use crate::{Dataset, Inputs, Matrix, Observer, PatchFeatures, Predictions, Result};
 
 /// What [`train`](crate::train) makes and [`Model::load`] reads. It displays as a description.
 #[derive(Clone, Debug)]

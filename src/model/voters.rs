@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::basis::Scaling;
 use crate::error::refuse;
+use crate::matrix::tensor_file::{Reader, Writer};
 use crate::neighbors::{Metric, Neighbors, nearest, vote};
-use crate::tensor_file::{Reader, Writer};
 use crate::{Inputs, Matrix, Predictions, Result, Task};
 
 /// The part that is stored as JSON.

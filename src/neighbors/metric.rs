@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::method::spelling;
+use crate::data::method::spelling;
 use crate::simd::vectorize;
 
 /// Partial sums kept side by side. It is fixed, so that rounding does not depend on the vectors' width.

@@ -27,7 +27,8 @@ pub use metric::Metric;
 pub(crate) use vote::vote;
 
 use crate::error::refuse;
-use crate::{Matrix, Result, random};
+use crate::system::random;
+use crate::{Matrix, Result};
 
 /// The most neighbours that one search returns, over all its queries.
 const MOST_FOUND: usize = 1 << 28;

@@ -8,7 +8,7 @@ use super::projection::Projection;
 use super::search::Search;
 use super::*;
 use crate::Decisions;
-use crate::random::{Random, seeded};
+use crate::system::random::{Random, seeded};
 
 fn rows_of(matrix: &Matrix) -> Vec<Vec<f64>> {
     let mut rows = vec![vec![0.0; matrix.columns()]; matrix.rows()];

@@ -4,7 +4,8 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::error::refuse;
-use crate::{Error, Result, files};
+use crate::system::files;
+use crate::{Error, Result};
 
 /// What a page's `generator` and a sheet's `Software` say.
 pub(super) const MARK: &str = "candle-linear report";

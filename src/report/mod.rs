@@ -49,7 +49,8 @@ pub use sheet::{save_templates, templates_png};
 
 use crate::error::refuse;
 use crate::metrics::Metrics;
-use crate::{Dataset, Model, Predictions, Result, Training, random};
+use crate::system::random;
+use crate::{Dataset, Model, Predictions, Result, Training};
 
 /// A model's results on some rows, to be shown as a page.
 #[derive(Clone, Copy, Debug)]

@@ -4,7 +4,7 @@ use super::colour::{BLUE, RED, WHITE, blend, css};
 use super::html::{name, number, preformatted, section, table};
 use crate::Model;
 use crate::metrics::{ClassMetrics, Classification, LISTED, Metrics, OutputMetrics, listed};
-use crate::text_table::count;
+use crate::system::text_table::count;
 
 /// Names above a confusion matrix stand upright if one is longer than this, or than its share of a line.
 const LEVEL_NAME: usize = 16;

@@ -4,7 +4,7 @@ use super::axis::Axis;
 use super::colour::{INK, category};
 use super::html::{self, number, panels, preformatted};
 use super::plot::{Plot, legend};
-use crate::method::spelling;
+use crate::data::method::spelling;
 use crate::{Candidate, Validation};
 
 /// A hyperparameter that can run along an axis.

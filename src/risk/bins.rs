@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use crate::{Matrix, Storage, random};
+use crate::system::random;
+use crate::{Matrix, Storage};
 
 /// The most intervals that a column is cut into.
 const BINS: usize = 64;

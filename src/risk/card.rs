@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use chrono::DateTime;
 
 use super::{Condition, RiskScore};
-use crate::text_table::{count, text_table};
+use crate::system::text_table::{count, text_table};
 use crate::{Column, Inputs, Schema};
 
 impl Condition {

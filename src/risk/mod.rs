@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use self::bins::as_stored;
 pub(crate) use self::fit::fit;
 use crate::error::refuse;
-use crate::tensor_file::Writer;
+use crate::matrix::tensor_file::Writer;
 use crate::{Decisions, Matrix, Predictions, Result};
 
 /// The most conditions in a score.

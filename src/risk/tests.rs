@@ -13,7 +13,7 @@ fn dataset<T: crate::Element>(values: Vec<T>, labels: &[bool]) -> Dataset {
 
 /// Patients whose log-odds are −3 + 0.8 · (3 if age ≥ 75, 2 if pressure < 100, 1 if not in Oslo).
 fn patients(rows: usize) -> Dataset {
-    let mut random = crate::random::seeded(3);
+    let mut random = crate::system::random::seeded(3);
     let (mut values, mut labels) = (Vec::new(), Vec::new());
     for _ in 0..rows {
         let (age, pressure) = (f64::from(random.random_range(40..95)), random.random_range(70.0..180.0));

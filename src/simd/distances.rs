@@ -216,7 +216,7 @@ mod tests {
 
     #[test]
     fn every_instruction_set_matches_naive_sums_at_every_tail_length() {
-        let mut random = crate::random::seeded(1);
+        let mut random = crate::system::random::seeded(1);
         for (coding, power) in [(Coding::Bytes, 1), (Coding::Shorts, 2)] {
             for columns in (1..=70).chain([3001]) {
                 let largest = coding.largest(columns);

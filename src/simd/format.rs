@@ -182,7 +182,7 @@ struct Line([f32; 16]);
 
 impl Aligned {
     pub(super) fn zeros(len: usize) -> Self {
-        Self(crate::pages::zeros(len.div_ceil(16)))
+        Self(crate::system::pages::zeros(len.div_ceil(16)))
     }
 }
 

@@ -23,6 +23,7 @@ mod tally;
 mod tests;
 mod tiles;
 mod totals;
+pub(crate) mod vector;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 

@@ -215,7 +215,7 @@ mod tests {
 
     #[test]
     fn every_instruction_set_pools_like_plain_loops() {
-        let mut random = crate::random::seeded(0);
+        let mut random = crate::system::random::seeded(0);
         for set in InstructionSet::available() {
             for (pairs, places) in (1..40).zip((1..15).cycle()) {
                 let mut draw = |count, most: f32| -> Vec<f32> {

@@ -23,7 +23,7 @@ impl Case {
 fn cases() -> impl Iterator<Item = Case> {
     let formats =
         [Stored::U8, Stored::F16, Stored::Bf16, Stored::F32].map(|stored| (stored, Precision::Full));
-    let mut random = crate::random::seeded(1);
+    let mut random = crate::system::random::seeded(1);
     let mut shapes: Vec<_> = (1..=97).map(|columns| (1 + columns % 9, columns, 1 + columns % 23)).collect();
     shapes.extend([(259, 35, 3), (5, 2400, 11), (3, 4711, 2), (2, 8300, 4)]);
     let mut cases = Vec::new();
@@ -52,7 +52,7 @@ fn cases() -> impl Iterator<Item = Case> {
 }
 
 fn draw(count: usize) -> Vec<f32> {
-    let mut random = crate::random::seeded(count as u64);
+    let mut random = crate::system::random::seeded(count as u64);
     (0..count).map(|_| random.random_range(-1.0..1.0)).collect()
 }
 

@@ -6,7 +6,7 @@
 //! minus the best bound is the duality gap.
 
 use super::{Grade, Position, Settings};
-use crate::vector::dot;
+use crate::simd::vector::dot;
 
 pub(super) struct Certificate<'a> {
     settings: &'a Settings,

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use super::line::search;
 use super::{Evaluation, Parts, Position, Precondition};
 use crate::Result;
-use crate::pages::zeros;
-use crate::vector::{copied, dot, update, zipped};
+use crate::simd::vector::{copied, dot, update, zipped};
+use crate::system::pages::zeros;
 
 /// A rehearsal ends once the gain left is this share of the gain made.
 const REHEARSED: f64 = 0.05;

@@ -2,7 +2,7 @@
 
 use super::{Evaluation, Position};
 use crate::Result;
-use crate::vector::{dot, zipped};
+use crate::simd::vector::{dot, zipped};
 
 /// Trial points in one line search before it gives up.
 const TRIALS: usize = 24;

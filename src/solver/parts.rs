@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::vector::{CHUNK, short_dot, sum_over};
+use crate::simd::vector::{CHUNK, short_dot, sum_over};
 
 /// A vector is `count` parts of `length` weights, and then any biases, which go to the parts in turn.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use super::lbfgs::{Descent, Rehearsals};
 use super::{Grade, Objective, Parts, Position, Scope, Settings, Solution, Stop, Watcher};
 use crate::Result;
 use crate::error::refuse;
-use crate::vector::dot;
+use crate::simd::vector::dot;
 
 /// Evaluations after which a backend that adds up changes starts afresh.
 const DRIFT: usize = 48;

@@ -1,8 +1,8 @@
 //! Fills in the choices that follow from the task, and refuses those that make no sense together.
 
 use super::TrainOptions;
+use crate::data::method::spelling;
 use crate::error::refuse;
-use crate::method::spelling;
 use crate::{Backend, BasisKind, Loss, ModelKind, Multiclass, Result, Task};
 
 impl TrainOptions {

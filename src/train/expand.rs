@@ -7,7 +7,7 @@ use super::mirror::prefers_symmetry;
 use crate::basis::{Basis, Patches, Rbf};
 use crate::fit::Weights;
 use crate::model::{Head, LinearSettings};
-use crate::vector::dot;
+use crate::simd::vector::dot;
 use crate::{BasisKind, Dataset, Matrix, Result, Scale, Schema};
 
 /// Rows as the solver will see them.

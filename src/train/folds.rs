@@ -7,7 +7,7 @@ use rand::seq::SliceRandom;
 use super::Context;
 use super::rows::class_totals;
 use crate::error::refuse;
-use crate::random::seeded;
+use crate::system::random::seeded;
 use crate::{Dataset, Event, Result, Targets};
 
 const DEFAULT_FOLDS: usize = 5;

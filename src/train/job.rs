@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use super::Context;
 use crate::backend::{Problem, Segment};
+use crate::data::method::spelling;
 use crate::error::refuse;
 use crate::fit::Job;
 use crate::loss::{
     Groups, Hinge, Labels, MaxHinge, Pairs, Rivals, RowLoss, Softmax, SquaredHinge, with_curve,
 };
 use crate::matrix::Moments;
-use crate::method::spelling;
 use crate::model::LinearSettings;
-use crate::{Dataset, Loss, Matrix, Multiclass, Result, Targets, memory};
+use crate::system::memory;
+use crate::{Dataset, Loss, Matrix, Multiclass, Result, Targets};
 
 /// The most pairs to make from relevance, for losses that need them one by one.
 const MOST_PAIRS: f64 = 5e7;

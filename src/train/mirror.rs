@@ -5,7 +5,7 @@ use super::search::search;
 use super::{Context, TrainOptions};
 use crate::basis::Patches;
 use crate::model::LinearSettings;
-use crate::random::{sample, seeded};
+use crate::system::random::{sample, seeded};
 use crate::{BasisKind, Dataset, Result, Scale, Schema, Task};
 
 /// With fewer pictures than this, validation is too noisy to give up left and right on its word.

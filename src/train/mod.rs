@@ -18,12 +18,12 @@ pub use options::TrainOptions;
 pub use report::{Candidate, Fit, Progress, Training, Validation};
 
 use crate::cluster::{Alone, Cluster};
+use crate::data::method::spelling;
 use crate::error::refuse;
 use crate::fit::{Fitter, Job};
-use crate::method::spelling;
 use crate::metrics::{validation_metric, validation_score};
 use crate::model::Predictor;
-use crate::random::{sample, seeded};
+use crate::system::random::{sample, seeded};
 use crate::{Dataset, Event, Matrix, Model, ModelKind, Observer, Predictions, Result, Scale, Schema};
 
 /// The most training rows on which a nearest-neighbour model is scored.

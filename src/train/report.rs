@@ -4,10 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::method::spelling;
+use crate::data::method::spelling;
 use crate::metrics::validation_metric;
 use crate::neighbors::Metric;
-use crate::text_table::text_table;
+use crate::system::text_table::text_table;
 use crate::{Stop, Task};
 
 /// How a model was trained. It displays as a short account.

@@ -11,7 +11,7 @@ use super::report::{Candidate, Validation};
 use crate::fit::{Effort, Fitter, Job};
 use crate::metrics::{validation_metric, validation_score};
 use crate::model::LinearSettings;
-use crate::random::{sample, seeded};
+use crate::system::random::{sample, seeded};
 use crate::{BasisKind, Dataset, Matrix, Result, Task};
 
 /// The automatic path is 1 and 3 times the powers of ten. It stops after this many steps without gain.

@@ -2,8 +2,8 @@
 
 use super::{Geometry, Patches, learn};
 use crate::error::refuse;
+use crate::matrix::tensor_file::{Reader, Writer};
 use crate::simd::correlate::TILE;
-use crate::tensor_file::{Reader, Writer};
 use crate::{Result, Schema};
 
 /// Filters have length 1, give or take rounding. A longer one could overflow the integer kernel.

@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use super::{CONTRAST_FLOOR, Geometry};
 use crate::cluster::Cluster;
 use crate::error::refuse;
-use crate::random::{sample, seeded};
 use crate::simd::correlate::TILE;
 use crate::simd::{math, vectorize};
+use crate::system::random::{sample, seeded};
 use crate::{Matrix, Result};
 
 /// The size of the sample.

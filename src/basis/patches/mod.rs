@@ -20,7 +20,8 @@ use rayon::prelude::*;
 
 use crate::cluster::Cluster;
 use crate::error::refuse;
-use crate::{Dataset, Event, Matrix, Observer, Result, Schema, memory};
+use crate::system::memory;
+use crate::{Dataset, Event, Matrix, Observer, Result, Schema};
 
 /// Added to a patch's variance, so that noise in flat patches is not magnified.
 const CONTRAST_FLOOR: f32 = 40.0 / (255.0 * 255.0);

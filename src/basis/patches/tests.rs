@@ -6,7 +6,7 @@ use crate::{ImageShape, Targets};
 
 /// Noisy waves, as bytes.
 fn pictures(count: usize, [channels, height, width]: [usize; 3]) -> Dataset {
-    let (shape, mut random) = (ImageShape { channels, height, width }, crate::random::seeded(1));
+    let (shape, mut random) = (ImageShape { channels, height, width }, crate::system::random::seeded(1));
     let mut pixels = Vec::new();
     for _ in 0..count * channels {
         let [down, across] = [0; 2].map(|_| random.random_range(-1.0..1.0));

@@ -13,7 +13,8 @@ use super::options::{Purpose, ReadOptions};
 use super::request::Request;
 use super::{cifar, pictures};
 use crate::error::refuse;
-use crate::{Dataset, Error, Event, Observer, Result, Schema, Targets, files};
+use crate::system::files;
+use crate::{Dataset, Error, Event, Observer, Result, Schema, Targets};
 
 const REPOSITORY: &str = "uoft-cs/cifar10";
 const REVISION: &str = "0b2714987fa478483af9968de7c934580d0bb9a2";

@@ -11,8 +11,8 @@ use rows::{EXAMPLE, Rows};
 use super::request::Request;
 use super::{labels, lines};
 use crate::error::refuse;
-use crate::pages::room;
 use crate::simd::math::max_abs;
+use crate::system::pages::room;
 use crate::{Dataset, Inputs, Matrix, Result, Schema, Targets, Task};
 
 /// Above this, `f32` no longer holds every whole number.

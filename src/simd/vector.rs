@@ -4,8 +4,8 @@ use std::ops::{AddAssign, Div, Range, SubAssign};
 
 use rayon::prelude::*;
 
-use crate::pages::room;
 use crate::simd::vectorize;
+use crate::system::pages::room;
 
 /// Numbers in one task.
 pub(crate) const CHUNK: usize = 1 << 16;
