@@ -119,9 +119,9 @@ fn refuses_what_it_cannot_use() {
     let refusal = |schema, size| {
         train(&data.clone().with_schema(schema).unwrap(), &options(size)).unwrap_err().to_string()
     };
-    assert!(refusal(Schema::Array, 8).contains("--basis patches needs pictures"));
+    assert!(refusal(Schema::Array, 8).contains("`basis: Patches` needs pictures"));
     assert!(refusal(Schema::Image(ImageShape { channels: 1, height: 2, width: 60 }), 8).contains("60 × 2"));
-    assert!(refusal(Schema::Image(SHAPE), usize::MAX).contains("lower --basis-size"));
+    assert!(refusal(Schema::Image(SHAPE), usize::MAX).contains("lower `basis_size`"));
     assert!(train(&data, &TrainOptions::default()).unwrap().0.patch_layers(&Device::Cpu).is_err());
 }
 

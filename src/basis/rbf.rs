@@ -14,6 +14,7 @@ use crate::cluster::Cluster;
 use crate::error::refuse;
 use crate::matrix::tensor_file::{Reader, Writer};
 use crate::matrix::{Fetch, Multiplier};
+use crate::message::{message, option};
 use crate::simd::vector::dot;
 use crate::simd::{Precision, math, vectorize};
 use crate::system::memory;
@@ -48,10 +49,17 @@ impl Rbf {
         let (before, total) = (counts[..cluster.rank()].iter().sum::<usize>(), counts.iter().sum());
         let size = size.unwrap_or(DEFAULT_SIZE).min(total);
         if size > LARGEST_SIZE {
-            refuse!(Options, "an RBF basis holds at most {LARGEST_SIZE} rows; lower --basis-size");
+            refuse!(
+                Options,
+                ["an RBF basis holds at most {LARGEST_SIZE} rows; lower ", option("basis_size")]
+            );
         }
         let bytes = 4.0 * size as f64 * (1.3 * data.rows() as f64 + 3.0 * columns as f64 + 7.0 * size as f64);
-        memory::require(bytes, &format!("an RBF basis of {size} rows"), "lower --basis-size")?;
+        memory::require(
+            bytes,
+            &format!("an RBF basis of {size} rows"),
+            message!["lower ", option("basis_size")],
+        )?;
         let (scaling, variance) = Scaling::fit(data, standardise, cluster);
         let chosen = sample(&mut seeded(seed), total, size).into_iter();
         let own: Vec<usize> =
@@ -97,7 +105,7 @@ impl Rbf {
             }
         });
         let Ok(factors) = kernel.llt(Side::Lower) else {
-            refuse!(Options, "the RBF kernel is degenerate; lower --gamma")
+            refuse!(Options, ["the RBF kernel is degenerate; lower ", option("gamma")])
         };
         let mut inverse = Mat::zeros(self.size, self.size);
         invert_lower_triangular(inverse.as_mut(), factors.L(), Par::rayon(0));

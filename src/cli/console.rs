@@ -7,6 +7,8 @@ use std::path::Path;
 use candle_linear::Event;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use crate::flags::spell;
+
 pub struct Console {
     /// Of several ranks, only the first speaks.
     speaks: bool,
@@ -25,8 +27,8 @@ impl Console {
         let style =
             |template| self.bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
         match event {
-            Event::Note(text) => self.say("note", text),
-            Event::Warning(text) => self.say("warning", text),
+            Event::Note(text) => self.say("note", &spell(text)),
+            Event::Warning(text) => self.say("warning", &spell(text)),
             _ if self.bar.is_hidden() => {}
             Event::Step { job, done, total } => {
                 style("{msg} {wide_bar} {percent:>3}% {elapsed}");

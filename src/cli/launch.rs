@@ -1,10 +1,13 @@
 //! Whether this process runs alone or as one rank of an MPI job.
 
+use std::io::Write;
 use std::process::ExitCode;
 
 #[cfg(feature = "mpi")]
 use candle_linear::cluster::Mpi;
 use candle_linear::cluster::{Alone, Cluster};
+
+use crate::flags::spell_error;
 
 pub struct Launch {
     #[cfg(feature = "mpi")]
@@ -59,12 +62,14 @@ impl Launch {
 
     /// Reports an error, and ends every rank, since the others would wait for this one for ever.
     pub fn fail(&self, error: &anyhow::Error) -> ExitCode {
+        // The exit status still tells of the failure if stderr cannot be written.
+        let say = |prefix: &str| drop(writeln!(std::io::stderr(), "{prefix}: {}", spell_error(error)));
         #[cfg(feature = "mpi")]
         if let Some(mpi) = &self.mpi {
-            eprintln!("error on rank {}: {error:#}", mpi.rank());
+            say(&format!("error on rank {}", mpi.rank()));
             mpi.abort();
         }
-        eprintln!("error: {error:#}");
+        say("error");
         ExitCode::FAILURE
     }
 }

@@ -3,6 +3,7 @@
 mod apply;
 mod args;
 mod console;
+mod flags;
 mod launch;
 mod predictions;
 mod report;

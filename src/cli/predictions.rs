@@ -82,6 +82,7 @@ impl Table<'_> {
             Decisions::Values(values) => {
                 Answer::Numbers(values[row * outputs..][..*outputs].iter().copied().map(Number).collect())
             }
+            _ => unreachable!("the program is built with the library, and knows all of its decisions"),
         }
     }
 

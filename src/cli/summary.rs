@@ -6,6 +6,8 @@ use candle_linear::Training;
 use candle_linear::metrics::Metrics;
 use serde_json::{Value, json};
 
+use crate::flags::spell;
+
 /// The same results for people and for `--json`.
 pub struct Summary {
     pub text: String,
@@ -15,7 +17,7 @@ pub struct Summary {
 impl Summary {
     /// `test` are the metrics of the test rows, if there are any, and `saved` is the model's file.
     pub fn new(training: &Training, test: Option<&Metrics>, saved: &Path, seconds: f64) -> Self {
-        let mut text = training.to_string();
+        let mut text = spell(&training.message());
         let mut json = match &training.fit {
             Some(fit) => json!(fit),
             None => json!({"objective": null, "gap": null, "converged": null, "passes": null, "l2": null}),

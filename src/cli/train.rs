@@ -90,7 +90,7 @@ pub fn run(arguments: &Train, cluster: &dyn Cluster, console: &Console) -> anyho
     model.save(&out)?;
     // The summary's text says so itself.
     if let Some(fit) = training.fit.as_ref().filter(|fit| !fit.converged && console.json) {
-        observer(Event::Warning(&fit.to_string()));
+        observer(Event::Warning(&fit.message()));
     }
 
     let measure = |data: &Dataset, rows: &str| {

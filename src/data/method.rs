@@ -8,6 +8,7 @@ macro_rules! choices {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
         #[serde(rename_all = "kebab-case")]
+        #[non_exhaustive]
         pub enum $name { $($body)* }
     )+};
 }

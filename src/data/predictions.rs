@@ -5,6 +5,7 @@ use crate::{Inputs, Result, Task};
 
 /// A model's answers, with the scores and probabilities behind them.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Predictions {
     /// The answer for each row.
     pub decisions: Decisions,
@@ -18,6 +19,7 @@ pub struct Predictions {
 
 /// One answer for each row. Classes are numbered as in [`Inputs::names`].
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Decisions {
     /// A class: the answer of a classifier, or the most preferred class.
     Classes(Vec<u32>),

@@ -6,6 +6,7 @@ use super::task::Task;
 
 /// What a model was trained on, and so what it expects of other rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Inputs {
     /// The kind of targets.
     pub task: Task,
@@ -21,6 +22,7 @@ pub struct Inputs {
 /// Where the feature columns came from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Schema {
     /// Unnamed columns, matched by position.
     #[default]
@@ -56,6 +58,7 @@ impl ImageShape {
 
 /// A table's columns and their roles.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct TableSchema {
     /// The columns that give features, in feature order.
     pub columns: Vec<Column>,
@@ -74,6 +77,7 @@ pub struct TableSchema {
 /// One column of a table and the features that it gives.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Column {
     /// One feature.
     Number {

@@ -10,6 +10,7 @@ use crate::error::refuse;
 
 /// The right answers for the rows of a data set. Classes are numbered by their place in `names`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Targets {
     /// None: rows to predict, or to find outliers among.
     #[default]
@@ -55,6 +56,7 @@ pub enum Targets {
 
 /// What one row says about the order of the classes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Preference {
     /// This class beats every other.
     Label(u32),

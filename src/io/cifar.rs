@@ -89,7 +89,7 @@ fn warn_of_gaps(paths: &[PathBuf], request: &Request) {
             && after.saturating_sub(before) > 1
         {
             let skipped = pair[0].with_file_name(format!("data_batch_{}.bin", before + 1));
-            request.warn(&format!("{} is missing, so its rows are not used", skipped.display()));
+            request.warn(format!("{} is missing, so its rows are not used", skipped.display()));
         }
     }
 }
@@ -98,7 +98,7 @@ fn class_names(batch: &Path, request: &Request) -> Result<Vec<String>> {
     let path = batch.with_file_name(NAMES);
     let text = match std::fs::read_to_string(&path) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
-            request.note(&format!("there is no {}, so the classes are called 0 to 9", path.display()));
+            request.note(format!("there is no {}, so the classes are called 0 to 9", path.display()));
             return Ok((0..CLASSES).map(|class| class.to_string()).collect());
         }
         text => text.map_err(Error::io(&path))?,

@@ -10,6 +10,7 @@ use super::quote::quote_some;
 use super::request::Request;
 use super::source::{Entry, Source};
 use crate::error::refuse;
+use crate::message::{message, option};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,8 +88,11 @@ pub(super) fn warn_of_test_files<'a>(files: impl Iterator<Item = &'a Path>, requ
     let (test, other): (Vec<_>, Vec<_>) = files.partition(is_test);
     if !test.is_empty() && !other.is_empty() {
         let test = quote_some(test.iter().map(|file| file.to_string_lossy()));
-        request
-            .warn(&format!("training on {test} too; pass the folder, or use --test, to hold test rows out"));
+        request.warn(message![
+            "training on {test} too; pass the folder, or use ",
+            option("Purpose::Evaluate"),
+            ", to hold test rows out"
+        ]);
     }
 }
 
@@ -164,6 +168,6 @@ fn is_paperwork(file: &Path) -> bool {
 fn warn_of_left_out(root: &Path, files: &[PathBuf], reason: &str, request: &Request) {
     if !files.is_empty() {
         let names = quote_some(files.iter().map(|file| file.to_string_lossy()));
-        request.warn(&format!("{}: left out {} file(s) {reason}: {names}", root.display(), files.len()));
+        request.warn(format!("{}: left out {} file(s) {reason}: {names}", root.display(), files.len()));
     }
 }

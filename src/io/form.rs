@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use super::options::ReadOptions;
-use crate::Result;
 use crate::error::refuse;
+use crate::message::option;
+use crate::{Result, Term};
 
 /// What a message offers when a source is not understood.
 pub(super) const FORMS: &str = "`digits`, `cifar10`, a .safetensors, .npz, .npy, .csv, .tsv, .parquet, .libsvm \
@@ -67,27 +68,37 @@ impl Form {
     /// Refuses an option that would have no effect on this form.
     pub fn check_options(self, options: &ReadOptions) -> Result<()> {
         if options.labels.is_some() && self != Self::Arrays {
-            refuse!(Options, "--labels is for features in .npy files, not for {}; leave it out", self.name());
+            refuse!(
+                Options,
+                [option("labels"), " is for features in .npy files, not for ", self.name(), "; leave it out"]
+            );
         }
         if matches!(self, Self::Text | Self::Parquet) {
             return Ok(());
         }
         let columns = [
-            ("--label", !options.label.is_empty()),
-            ("--weight", options.weight.is_some()),
-            ("--group", options.group.is_some()),
-            ("--id", options.id.is_some()),
-            ("--ignore", !options.ignore.is_empty()),
-            ("--categorical", !options.categorical.is_empty()),
+            ("label", !options.label.is_empty()),
+            ("weight", options.weight.is_some()),
+            ("group", options.group.is_some()),
+            ("id", options.id.is_some()),
+            ("ignore", !options.ignore.is_empty()),
+            ("categorical", !options.categorical.is_empty()),
         ];
         match columns.iter().find(|(_, given)| *given) {
-            Some((option, _)) if self == Self::Arrays => refuse!(
+            Some((name, _)) if self == Self::Arrays => refuse!(
                 Options,
-                "{option} names a column of a table, and arrays have none; leave it out, and store \
-                 `labels`, `weights` or `groups` beside `features`, or pass --labels FILE.npy"
+                [
+                    option(name),
+                    " names a column of a table, and arrays have none; leave it out, and store `labels`, `weights` or \
+                 `groups` beside `features`, or pass ",
+                    Term::Setting("labels", "FILE.npy".to_owned())
+                ]
             ),
-            Some((option, _)) => {
-                refuse!(Options, "{option} names a column of a table, not of {}; leave it out", self.name())
+            Some((name, _)) => {
+                refuse!(
+                    Options,
+                    [option(name), " names a column of a table, not of ", self.name(), "; leave it out"]
+                )
             }
             None => Ok(()),
         }

@@ -9,12 +9,15 @@ const LARGEST_COPY: usize = 1 << 37;
 pub(super) fn zeros<T: bytemuck::Pod>(rows: usize, columns: usize) -> Result<Vec<T>> {
     let count = rows.checked_mul(columns).filter(|&count| count <= LARGEST_COPY / size_of::<T>());
     count.and_then(|count| bytemuck::try_zeroed_vec(count).ok()).ok_or_else(|| {
-        Error::Data(format!(
-            "unpacking needs {:.1} GB, which is more than the memory or the limit of {} GiB; save the \
+        Error::Data(
+            format!(
+                "unpacking needs {:.1} GB, which is more than the memory or the limit of {} GiB; save the \
              features as .safetensors or C-order .npy floats, which are mapped instead",
-            rows as f64 * columns as f64 * size_of::<T>() as f64 / 1e9,
-            LARGEST_COPY >> 30
-        ))
+                rows as f64 * columns as f64 * size_of::<T>() as f64 / 1e9,
+                LARGEST_COPY >> 30
+            )
+            .into(),
+        )
     })
 }
 

@@ -5,6 +5,7 @@ use super::request::Request;
 use super::spelling::{Unified, unify, warn_of_lookalikes};
 use super::words::Words;
 use crate::error::refuse;
+use crate::message::setting;
 use crate::{Preference, Result, Targets, Task};
 
 /// The targets of rows that each have one label, given by its place in `names`.
@@ -13,7 +14,10 @@ pub(super) fn from_codes(names: &[String], codes: Vec<u32>, request: &Request) -
     let words = Words::coded(names, codes);
     let number = |_, name: &str| match name.parse::<f64>() {
         Ok(number) if (number as f32).is_finite() => Ok(number),
-        _ => refuse!(Data, "the label {name:?} is not a number; for classes use --task classify"),
+        _ => refuse!(
+            Data,
+            ["the label {name:?} is not a number; for classes use ", setting("task", Task::Classify)]
+        ),
     };
     match task {
         Task::Regress => Ok(Targets::values(words.try_map(number)?)),
@@ -70,7 +74,7 @@ fn join_spellings(labels: &[String], request: &Request) -> Unified {
             .zip(&unified.places)
             .filter(|&(label, &place)| *label != unified.names[place as usize]);
         let respelt = quote_some(respelt.map(|(label, _)| label));
-        request.note(&format!("the labels {respelt} were joined with other spellings of them"));
+        request.note(format!("the labels {respelt} were joined with other spellings of them"));
     }
     warn_of_lookalikes("the labels", &unified.names, request.observer);
     unified

@@ -40,7 +40,7 @@ pub(super) fn find(names: &[impl AsRef<Path>], request: &Request) -> Result<Sour
 fn named(path: &Path, request: &Request) -> Result<Source> {
     if let Some(name @ ("digits" | "cifar10")) = path.to_str() {
         if path.exists() {
-            request.warn(&format!("`{name}` is the public data set; for the local one, write ./{name}"));
+            request.warn(format!("`{name}` is the public data set; for the local one, write ./{name}"));
         }
         let form = match name {
             "digits" => Form::Digits,

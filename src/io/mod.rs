@@ -51,6 +51,7 @@ use request::Request;
 pub use share::Share;
 use source::Entry;
 
+use crate::message::message;
 use crate::{Dataset, Observer, Result, Schema};
 
 /// The rows to train on, and those that the source sets aside for testing.
@@ -77,7 +78,7 @@ pub fn read_training(
     let mut test = None;
     if !source.test.is_empty() && request.share.rank == 0 {
         if let Some(reason) = source.why_untestable(&request) {
-            request.warn(&format!("the test split is not used, because {reason}"));
+            request.warn(message!["the test split is not used, because ", reason]);
         } else {
             let inputs = train.inputs();
             let request = Request::new(Purpose::Evaluate(&inputs), options, observer)?;

@@ -32,6 +32,7 @@ pub struct ReadOptions {
 
 /// Why rows are being read.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Purpose<'a> {
     /// To train on: the files decide the features, and must have targets unless the task is `Outliers`.
     Train,

@@ -65,5 +65,7 @@ impl ParquetFile {
 }
 
 pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::Data(format!("the file is cut off, damaged or not Parquet ({cause}); fetch or save it again"))
+    Error::Data(
+        format!("the file is cut off, damaged or not Parquet ({cause}); fetch or save it again").into(),
+    )
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::options::{Purpose, ReadOptions};
 use super::share::Share;
 use crate::error::refuse;
-use crate::{Event, Inputs, Observer, Result, Task};
+use crate::message::{option, setting};
+use crate::{Event, Inputs, Message, Observer, Result, Task};
 
 /// The arguments of one read, checked against each other.
 #[derive(Clone, Copy)]
@@ -25,10 +26,16 @@ impl<'a> Request<'a> {
         }
         let request = Self { purpose, options, share, observer };
         if options.pairs.is_some() && share.size > 1 {
-            refuse!(Options, "--pairs cannot be split among processes; rank by groups, or run one process");
+            refuse!(
+                Options,
+                [option("pairs"), " cannot be split among processes; rank by groups, or run one process"]
+            );
         }
         if options.pairs.is_some() && request.task().is_some_and(|task| task != Task::Rank) {
-            refuse!(Options, "--pairs is for ranking; add --task rank, or leave it out");
+            refuse!(
+                Options,
+                [option("pairs"), " is for ranking; add ", setting("task", Task::Rank), ", or leave it out"]
+            );
         }
         Ok(request)
     }
@@ -64,12 +71,12 @@ impl<'a> Request<'a> {
         self.task().filter(|&task| task != Task::Outliers && self.options.pairs.is_none())
     }
 
-    pub fn note(&self, message: &str) {
-        (self.observer)(Event::Note(message));
+    pub fn note(&self, message: impl Into<Message>) {
+        (self.observer)(Event::Note(&message.into()));
     }
 
-    pub fn warn(&self, message: &str) {
-        (self.observer)(Event::Warning(message));
+    pub fn warn(&self, message: impl Into<Message>) {
+        (self.observer)(Event::Warning(&message.into()));
     }
 
     /// This process's rows among `count` that each have one class, and so form one ranking group.

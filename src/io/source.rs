@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use super::form::Form;
 use super::request::Request;
-use crate::Result;
 use crate::error::refuse;
+use crate::message::{message, option};
+use crate::{Message, Result};
 
 /// One file, and for a picture the class that its folder names.
 pub(super) struct Entry {
@@ -41,14 +42,14 @@ impl Source {
     }
 
     /// Why the test split has no targets, if that is plain without reading it.
-    pub fn why_untestable(&self, request: &Request) -> Option<&'static str> {
+    pub fn why_untestable(&self, request: &Request) -> Option<Message> {
         let classless = self.form == Form::Pictures && self.test.iter().all(|entry| entry.class.is_none());
         if request.options.pairs.is_some() {
-            Some("--pairs describes only the training rows")
+            Some(message![option("pairs"), " describes only the training rows"])
         } else if request.options.labels.is_some() {
-            Some("--labels describes only the training rows")
+            Some(message![option("labels"), " describes only the training rows"])
         } else if classless && request.labelled_task().is_some() {
-            Some("its pictures are not in class folders")
+            Some("its pictures are not in class folders".into())
         } else {
             None
         }

@@ -66,9 +66,10 @@ pub(super) fn warn_of_lookalikes(what: &str, names: &[String], observer: Observe
         let plain = name.trim().trim_end_matches('.').nfkc().collect::<String>().to_lowercase();
         if let Some(other) = seen.insert(plain, name) {
             let (other, name) = (quote(other), quote(name));
-            return observer(Event::Warning(&format!(
-                "{what} {other} and {name} are kept apart; if they mean the same, spell them alike"
-            )));
+            return observer(Event::Warning(
+                &format!("{what} {other} and {name} are kept apart; if they mean the same, spell them alike")
+                    .into(),
+            ));
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::simd::{math, vectorize};
 
 /// How the rows' losses become the result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reduction {
     /// Their mean, or with weights their weighted mean: a scalar.
     #[default]

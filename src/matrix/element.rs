@@ -6,6 +6,7 @@ use crate::simd::Stored;
 
 /// How a dense matrix stores its numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Storage {
     /// Bytes, such as pixels.
     U8,

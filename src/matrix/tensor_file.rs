@@ -62,7 +62,7 @@ impl Writer {
 
     /// The bytes of the file.
     pub(crate) fn finish(&self, description: String) -> Result<Vec<u8>> {
-        let failure = |cause| Error::Model(format!("the model cannot be stored: {cause}"));
+        let failure = |cause| Error::Model(format!("the model cannot be stored: {cause}").into());
         let mut views = Vec::new();
         for Array { name, dtype, shape, bytes } in &self.0 {
             views.push((name, TensorView::new(*dtype, shape.clone(), bytes).map_err(failure)?));

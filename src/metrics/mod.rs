@@ -50,6 +50,7 @@ use crate::{Dataset, Decisions, Event, Inputs, Observer, Predictions, Preference
 /// The figures that suit a task. It serialises as one object, and displays as a table.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
+#[non_exhaustive]
 pub enum Metrics {
     /// One class for each row.
     Classify(Classification),
@@ -162,5 +163,5 @@ fn warn_of_unseen(names: &[String], observer: Observer) {
     if names.len() > SHOWN {
         list += &format!(" and {} more", names.len() - SHOWN);
     }
-    observer(Event::Warning(&format!("labels never seen in training count as wrong: {list}")));
+    observer(Event::Warning(&format!("labels never seen in training count as wrong: {list}").into()));
 }

@@ -84,8 +84,9 @@ impl Model {
     }
 
     fn read(file: &Reader) -> Result<Self> {
-        let damaged =
-            |cause| Error::Model(format!("the metadata cannot be read ({cause}); the file is damaged"));
+        let damaged = |cause| {
+            Error::Model(format!("the metadata cannot be read ({cause}); the file is damaged").into())
+        };
         let json: serde_json::Value = serde_json::from_str(file.description()?).map_err(damaged)?;
         if let Some(version) = json["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION) {
             refuse!(

@@ -18,6 +18,7 @@ pub(crate) use voters::{VoterSettings, Voters};
 
 use crate::basis::Basis;
 use crate::error::refuse;
+use crate::message::setting;
 use crate::metrics::{self, Metrics};
 use crate::risk::RiskScore;
 use crate::simd::vector::sum_by_place;
@@ -59,7 +60,13 @@ impl Model {
             );
         }
         if !device.is_cpu() && (rows.is_sparse() || !matches!(self.predictor, Predictor::Linear(_))) {
-            refuse!(Options, "only linear models on dense features run on a GPU; use --device cpu");
+            refuse!(
+                Options,
+                [
+                    "only linear models on dense features run on a GPU; use ",
+                    setting("device", candle_core::Device::Cpu)
+                ]
+            );
         }
         // A plain layer passes a bad number on to its scores, so its rows need not be read twice.
         if !matches!(&self.predictor, Predictor::Linear(Linear { basis: None, .. })) {
@@ -118,7 +125,13 @@ impl Model {
             {
                 Ok((patches.module(device)?, linear.head.layer(device)?))
             }
-            _ => refuse!(Model, "this model has no patch basis; train it with --basis patches"),
+            _ => refuse!(
+                Model,
+                [
+                    "this model has no patch basis; train it with ",
+                    setting("basis", crate::BasisKind::Patches)
+                ]
+            ),
         }
     }
 }

@@ -55,7 +55,7 @@ pub(super) fn png(picture: &RgbImage, marked: bool) -> Result<Vec<u8>> {
         writer.write_image_data(picture)?;
         writer.finish()
     };
-    encode().map_err(|cause| Error::Data(format!("a picture cannot be encoded as PNG ({cause})")))?;
+    encode().map_err(|cause| Error::Data(format!("a picture cannot be encoded as PNG ({cause})").into()))?;
     Ok(bytes)
 }
 

@@ -96,7 +96,7 @@ fn outputs(outputs: &[OutputMetrics]) -> String {
 
 fn listing_note(all: usize) -> String {
     if all > LISTED {
-        format!("The worst {LISTED} of {all}. <code>eval --json</code> has them all.")
+        format!("The worst {LISTED} of {all}. The metrics in JSON have them all.")
     } else {
         "Longer bars are better.".to_owned()
     }

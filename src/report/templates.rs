@@ -8,6 +8,7 @@ use super::html::{self, gallery, name};
 use super::picture::{THUMBNAIL, data_uri, paint};
 use super::weights::{class_weights, subjects};
 use crate::error::refuse;
+use crate::message::{option, setting};
 use crate::model::{Predictor, Voters};
 use crate::risk::RiskScore;
 use crate::{ImageShape, Model, Result, Schema};
@@ -29,13 +30,20 @@ impl<'a> Templates<'a> {
         let Schema::Image(shape) = model.inputs.schema else {
             refuse!(
                 Model,
-                "only a model trained on pictures has templates; for others, `eval --report` shows the strongest features"
+                [
+                    "only a model trained on pictures has templates; for others, ",
+                    option("Report"),
+                    " shows the strongest features"
+                ]
             )
         };
         if matches!(&model.predictor, Predictor::Linear(linear) if linear.basis.is_some()) {
             refuse!(
                 Model,
-                "this model's weights apply to a basis, not to pixels, so it has no templates; train with --basis none"
+                [
+                    "this model's weights apply to a basis, not to pixels, so it has no templates; train with ",
+                    setting("basis", crate::BasisKind::None)
+                ]
             );
         }
         Ok(Self { model, shape, names: subjects(model) })

@@ -4,6 +4,7 @@ use candle_core::Device;
 
 use crate::Result;
 use crate::error::refuse;
+use crate::message::setting;
 
 /// Opens `cpu`, `cuda` or `cuda:N`. It never falls back to another device.
 pub fn open_device(name: &str) -> Result<Device> {
@@ -18,7 +19,10 @@ pub fn open_device(name: &str) -> Result<Device> {
     if !cfg!(feature = "cuda") {
         refuse!(
             Device,
-            "this build has no CUDA support; install it again with `--features cuda`, or use --device cpu"
+            [
+                "this build has no CUDA support; install it again with `--features cuda`, or use ",
+                setting("device", Device::Cpu)
+            ]
         );
     }
     Device::new_cuda(ordinal).or_else(|mut cause| {
@@ -27,7 +31,10 @@ pub fn open_device(name: &str) -> Result<Device> {
         }
         refuse!(
             Device,
-            "no usable CUDA card {ordinal} was found ({cause}); check the driver, or use --device cpu"
+            [
+                "no usable CUDA card {ordinal} was found ({cause}); check the driver, or use ",
+                setting("device", Device::Cpu)
+            ]
         )
     })
 }

@@ -1,13 +1,15 @@
 //! What the library tells its caller while it works. It never prints.
 
+use crate::Message;
+
 /// A piece of news.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
     /// Something the user should know was done, such as filling empty cells.
-    Note(&'a str),
+    Note(&'a Message),
     /// Something that may be a mistake.
-    Warning(&'a str),
+    Warning(&'a Message),
     /// A countable job has come this far. It is over when `done` reaches `total`.
     Step {
         /// What is being done.

@@ -1,7 +1,7 @@
 //! Refusing a job that cannot fit in memory before it starts.
 
-use crate::Result;
 use crate::error::refuse;
+use crate::{Message, Result};
 
 /// A job of fewer bytes is not worth asking the system about.
 const SMALL: f64 = 1e9;
@@ -9,7 +9,7 @@ const SMALL: f64 = 1e9;
 const ASSUMED_FREE: f64 = 1e12;
 
 /// Refuses to make `what` if it needs more `bytes` than are free.
-pub(crate) fn require(bytes: f64, what: &str, way_out: &str) -> Result<()> {
+pub(crate) fn require(bytes: f64, what: &str, way_out: impl Into<Message>) -> Result<()> {
     if bytes < SMALL {
         return Ok(());
     }
@@ -18,12 +18,8 @@ pub(crate) fn require(bytes: f64, what: &str, way_out: &str) -> Result<()> {
     let kilobytes = line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok());
     let free = kilobytes.map_or(ASSUMED_FREE, |kilobytes| kilobytes * 1024.0);
     if bytes > free {
-        refuse!(
-            Options,
-            "{what} would need {:.1} GB of memory, and {:.1} GB is free; {way_out}",
-            bytes / 1e9,
-            free / 1e9
-        );
+        let (needed, free) = (bytes / 1e9, free / 1e9);
+        refuse!(Options, ["{what} would need {needed:.1} GB of memory, and {free:.1} GB is free; ", way_out]);
     }
     Ok(())
 }

@@ -1,9 +1,11 @@
 //! Fills in the choices that follow from the task, and refuses those that make no sense together.
 
+use candle_core::Device;
+
 use super::TrainOptions;
-use crate::data::method::spelling;
 use crate::error::refuse;
-use crate::{Backend, BasisKind, Loss, ModelKind, Multiclass, Result, Task};
+use crate::message::{message, option, setting};
+use crate::{Backend, BasisKind, Loss, Message, ModelKind, Multiclass, Result, Task, Term};
 
 impl TrainOptions {
     /// The losses that a task can use, the default first.
@@ -50,103 +52,134 @@ impl TrainOptions {
         if !linear && task != Task::Classify {
             refuse!(
                 Options,
-                "--model {} only classifies; for --task {}, use --model linear",
-                spelling(self.model),
-                spelling(task)
+                [
+                    setting("model", self.model),
+                    " only classifies; for ",
+                    setting("task", task),
+                    ", use ",
+                    setting("model", ModelKind::Linear)
+                ]
             );
         }
         let (knn, outliers) = (self.model == ModelKind::Knn, task == Task::Outliers);
-        let linear_only = "--model linear";
+        let linear_model = || setting("model", ModelKind::Linear);
+        let (knn_model, rbf) = (|| setting("model", ModelKind::Knn), || setting("basis", BasisKind::Rbf));
+        let (classify, find_outliers) =
+            (|| setting("task", Task::Classify), || setting("task", Task::Outliers));
+        let supervised = || message![linear_model(), ", and not to ", find_outliers()];
+        let named = |name| Message::from(option(name));
         // Each option, whether it is given, whether it applies, and where it would.
-        let scopes = [
-            ("--loss", self.loss.is_some(), linear, linear_only),
+        let scopes: [(Message, bool, bool, Message); _] = [
+            (named("loss"), self.loss.is_some(), linear, linear_model().into()),
             (
-                "--multiclass",
+                named("multiclass"),
                 self.multiclass.is_some(),
                 linear && task == Task::Classify,
-                "--model linear with --task classify",
+                message![linear_model(), " with ", classify()],
             ),
             (
-                "--l2",
+                named("l2"),
                 !self.l2.is_empty(),
                 linear && !outliers,
-                "--model linear, and not to --task outliers, which has --nu",
+                message![supervised(), ", which has ", option("nu")],
             ),
-            ("--no-bias", !self.bias, linear && !outliers, "--model linear, and not to --task outliers"),
+            (setting("bias", false).into(), !self.bias, linear && !outliers, supervised()),
             (
-                "--folds",
+                named("folds"),
                 self.folds.is_some(),
                 knn || (linear && !outliers),
-                "linear models and knn, on rows with labels",
+                "linear models and knn, on rows with labels".into(),
             ),
-            ("--scale", self.scale.is_some(), knn || linear, "--model linear and --model knn"),
-            ("--basis", basis != BasisKind::None, linear, linear_only),
             (
-                "--basis-size",
+                named("scale"),
+                self.scale.is_some(),
+                knn || linear,
+                message![linear_model(), " and ", knn_model()],
+            ),
+            (named("basis"), basis != BasisKind::None, linear, linear_model().into()),
+            (
+                named("basis_size"),
                 self.basis_size.is_some(),
                 basis != BasisKind::None,
-                "--basis rbf and --basis patches",
+                message![rbf(), " and ", setting("basis", BasisKind::Patches)],
             ),
-            ("--gamma", !self.gamma.is_empty(), basis == BasisKind::Rbf, "--basis rbf"),
-            ("a list for --gamma", self.gamma.len() > 1, !outliers, "rows with labels to choose by"),
+            (named("gamma"), !self.gamma.is_empty(), basis == BasisKind::Rbf, rbf().into()),
             (
-                "--epsilon",
+                message!["a list for ", option("gamma")],
+                self.gamma.len() > 1,
+                !outliers,
+                "rows with labels to choose by".into(),
+            ),
+            (
+                named("epsilon"),
                 self.epsilon.is_some(),
                 loss == Loss::EpsilonInsensitive,
-                "--loss epsilon-insensitive",
+                setting("loss", Loss::EpsilonInsensitive).into(),
             ),
-            ("--nu", self.nu.is_some(), outliers, "--task outliers"),
-            ("--neighbors", !self.neighbors.is_empty(), knn, "--model knn"),
-            ("--metric", !self.metric.is_empty(), knn, "--model knn"),
+            (named("nu"), self.nu.is_some(), outliers, find_outliers().into()),
+            (named("neighbors"), !self.neighbors.is_empty(), knn, knn_model().into()),
+            (named("metric"), !self.metric.is_empty(), knn, knn_model().into()),
             (
-                "--max-terms",
+                named("max_terms"),
                 self.max_terms.is_some(),
                 self.model == ModelKind::RiskScore,
-                "--model risk-score",
+                setting("model", ModelKind::RiskScore).into(),
             ),
             (
-                "--class-weight",
+                named("balanced"),
                 self.balanced,
                 task == Task::Classify,
-                "--task classify; elsewhere, weight the rows",
+                message![classify(), "; elsewhere, weight the rows"],
             ),
-            ("a GPU or --backend tensor", self.uses_tensors(), linear, linear_only),
-            ("--backend simd", self.backend == Some(Backend::Simd), self.device.is_cpu(), "--device cpu"),
+            (
+                message!["a GPU or ", setting("backend", Backend::Tensor)],
+                self.uses_tensors(),
+                linear,
+                linear_model().into(),
+            ),
+            (
+                setting("backend", Backend::Simd).into(),
+                self.backend == Some(Backend::Simd),
+                self.device.is_cpu(),
+                setting("device", Device::Cpu).into(),
+            ),
         ];
-        if let Some((option, .., scope)) = scopes.iter().find(|(_, given, applies, _)| *given && !applies) {
-            refuse!(Options, "{option} applies only to {scope}");
+        if let Some((given, .., scope)) = scopes.into_iter().find(|(_, given, applies, _)| *given && !applies)
+        {
+            refuse!(Options, [given, " applies only to ", scope]);
         }
         if !self.losses(task).contains(&loss) {
-            let choices: Vec<String> = self.losses(task).iter().map(spelling).collect();
-            let setting = self.multiclass.map_or(format!("--task {}", spelling(task)), |choice| {
-                format!("--multiclass {}", spelling(choice))
-            });
-            let hint = if loss == Loss::EpsilonInsensitive { "; or add --task regress" } else { "" };
-            refuse!(
-                Options,
-                "--loss {} does not go with {setting}; choose from {}{hint}",
-                spelling(loss),
-                choices.join(", ")
-            );
+            let context =
+                self.multiclass.map_or(setting("task", task), |choice| setting("multiclass", choice));
+            let mut refusal =
+                message![setting("loss", loss), " does not go with ", context, "; choose from "];
+            for (place, choice) in self.losses(task).iter().enumerate() {
+                refusal =
+                    message![refusal, if place == 0 { "" } else { ", " }, Term::Value(format!("{choice:?}"))];
+            }
+            if loss == Loss::EpsilonInsensitive {
+                refusal = message![refusal, "; or add ", setting("task", Task::Regress)];
+            }
+            refuse!(Options, [refusal]);
         }
 
         let within = |range: std::ops::RangeInclusive<f64>, values: &[f64]| {
             values.iter().all(|value| range.contains(value))
         };
         let ranges = [
-            ("--l2", within(0.0..=1e30, &self.l2), "from 0 to 1e30"),
-            ("--gamma", within(1e-30..=1e30, &self.gamma), "above 0 and finite"),
-            ("--epsilon", within(0.0..=1e30, self.epsilon.as_slice()), "0 or more"),
-            ("--nu", within(1e-12..=1.0, self.nu.as_slice()), "above 0 and at most 1"),
-            ("--tol", self.tolerance > 0.0 && self.tolerance < 1.0, "above 0 and below 1"),
-            ("--folds", self.folds.is_none_or(|folds| (2..=100).contains(&folds)), "from 2 to 100"),
-            ("--neighbors", !self.neighbors.contains(&0), "1 or more"),
-            ("--basis-size", self.basis_size != Some(0), "1 or more"),
-            ("--max-terms", self.max_terms != Some(0), "1 or more"),
-            ("--max-passes", self.max_passes > 0, "1 or more"),
+            ("l2", within(0.0..=1e30, &self.l2), "from 0 to 1e30"),
+            ("gamma", within(1e-30..=1e30, &self.gamma), "above 0 and finite"),
+            ("epsilon", within(0.0..=1e30, self.epsilon.as_slice()), "0 or more"),
+            ("nu", within(1e-12..=1.0, self.nu.as_slice()), "above 0 and at most 1"),
+            ("tolerance", self.tolerance > 0.0 && self.tolerance < 1.0, "above 0 and below 1"),
+            ("folds", self.folds.is_none_or(|folds| (2..=100).contains(&folds)), "from 2 to 100"),
+            ("neighbors", !self.neighbors.contains(&0), "1 or more"),
+            ("basis_size", self.basis_size != Some(0), "1 or more"),
+            ("max_terms", self.max_terms != Some(0), "1 or more"),
+            ("max_passes", self.max_passes > 0, "1 or more"),
         ];
-        if let Some((option, _, range)) = ranges.iter().find(|(_, sound, _)| !sound) {
-            refuse!(Options, "{option} must be {range}");
+        if let Some((name, _, range)) = ranges.iter().find(|(_, sound, _)| !sound) {
+            refuse!(Options, [option(name), " must be {range}"]);
         }
         Ok(())
     }

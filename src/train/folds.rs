@@ -7,6 +7,7 @@ use rand::seq::SliceRandom;
 use super::Context;
 use super::rows::class_totals;
 use crate::error::refuse;
+use crate::message::option;
 use crate::system::random::seeded;
 use crate::{Dataset, Event, Result, Targets};
 
@@ -31,7 +32,10 @@ impl Folds {
         if asked.is_some() && units < wanted {
             refuse!(
                 Options,
-                "{wanted} folds need as many rows or groups to hold out, and there are {units}; lower --folds"
+                [
+                    "{wanted} folds need as many rows or groups to hold out, and there are {units}; lower ",
+                    option("folds")
+                ]
             );
         }
         let parts = wanted.min(units).max(1);
@@ -114,6 +118,6 @@ fn warn_of_rare_classes(names: &[String], counts: &[f64], folds: usize, context:
         let message = format!(
             "some classes have fewer rows than the {folds} folds, so validation says little about them: {list}{more}"
         );
-        (context.observer)(Event::Warning(&message));
+        (context.observer)(Event::Warning(&message.into()));
     }
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::Context;
 use crate::backend::{Problem, Segment};
-use crate::data::method::spelling;
 use crate::error::refuse;
 use crate::fit::Job;
 use crate::loss::{
     Groups, Hinge, Labels, MaxHinge, Pairs, Rivals, RowLoss, Softmax, SquaredHinge, with_curve,
 };
 use crate::matrix::Moments;
+use crate::message::setting;
 use crate::model::LinearSettings;
 use crate::system::memory;
 use crate::{Dataset, Loss, Matrix, Multiclass, Result, Targets};
@@ -149,8 +149,12 @@ pub(super) fn job(data: &Dataset, settings: &LinearSettings, context: &Context) 
                 if count > MOST_PAIRS {
                     refuse!(
                         Options,
-                        "--loss {} needs the {count} pairs one by one, and its limit is {MOST_PAIRS}; use --loss squared-hinge, which has none",
-                        spelling(loss)
+                        [
+                            setting("loss", loss),
+                            " needs the {count} pairs one by one, and its limit is {MOST_PAIRS}; use ",
+                            setting("loss", Loss::SquaredHinge),
+                            ", which has none"
+                        ]
                     );
                 }
                 listed(weighted.pairs().collect())

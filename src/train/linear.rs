@@ -12,6 +12,7 @@ use super::threshold::settle_threshold;
 use super::{Context, Outcome};
 use crate::error::refuse;
 use crate::fit::{Effort, Fitter, HUGE_OFFSET};
+use crate::message::setting;
 use crate::model::{Coding, Linear, LinearSettings, Predictor};
 use crate::{BasisKind, Dataset, Event, Loss, Result, Stop, Targets, Task};
 
@@ -54,7 +55,8 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
     match &choice {
         Some(choice) => settings.calibration = choice.calibration,
         None if validates => (context.observer)(Event::Warning(
-            "there are too few rows to hold any out, so nothing was chosen or calibrated by validation",
+            &"there are too few rows to hold any out, so nothing was chosen or calibrated by validation"
+                .into(),
         )),
         None if calibrates => {
             settings.calibration =
@@ -95,7 +97,10 @@ fn settings(data: &Dataset, context: &Context) -> Result<LinearSettings> {
     let (options, task) = (context.options, data.targets.task());
     let (loss, basis) = (options.loss_for(task), options.basis_for(task));
     if data.features.is_sparse() && basis == BasisKind::None && !options.device.is_cpu() {
-        refuse!(Options, "sparse features train on the CPU only; use --device cpu");
+        refuse!(
+            Options,
+            ["sparse features train on the CPU only; use ", setting("device", candle_core::Device::Cpu)]
+        );
     }
     let coding = |multiclass| Coding::new(multiclass, data.targets.names().len(), options.seed);
     let tube = options.epsilon.unwrap_or(0.1 * target_moments(data, context)?.spread());

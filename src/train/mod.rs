@@ -18,9 +18,9 @@ pub use options::TrainOptions;
 pub use report::{Candidate, Fit, Progress, Training, Validation};
 
 use crate::cluster::{Alone, Cluster};
-use crate::data::method::spelling;
 use crate::error::refuse;
 use crate::fit::{Fitter, Job};
+use crate::message::setting;
 use crate::metrics::{validation_metric, validation_score};
 use crate::model::Predictor;
 use crate::system::random::{sample, seeded};
@@ -61,8 +61,7 @@ pub fn train_with(
     if cluster.size() > 1 && options.model != ModelKind::Linear {
         refuse!(
             Options,
-            "--model {} cannot be split among processes; run it as one",
-            spelling(options.model)
+            [setting("model", options.model), " cannot be split among processes; run it as one"]
         );
     }
     let mut data = rows::prepare(data, &context)?;

@@ -5,10 +5,11 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::data::method::spelling;
+use crate::message::{message, option};
 use crate::metrics::validation_metric;
 use crate::neighbors::Metric;
 use crate::system::text_table::text_table;
-use crate::{Stop, Task};
+use crate::{Message, Stop, Task};
 
 /// How a model was trained. It displays as a short account.
 #[derive(Clone, Debug)]
@@ -54,6 +55,7 @@ pub struct Fit {
 
 /// The solver's state after some passes.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Progress {
     /// Passes so far.
     pub pass: usize,
@@ -136,35 +138,50 @@ impl fmt::Display for Validation {
     }
 }
 
-impl fmt::Display for Fit {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "objective {} at l2 {:e} after {} passes: ", self.objective as f32, self.l2, self.passes)?;
+impl Fit {
+    /// What it displays as.
+    pub fn message(&self) -> Message {
+        let start =
+            format!("objective {} at l2 {:e} after {} passes: ", self.objective as f32, self.l2, self.passes);
         let shown = self.gap.map_or("nothing is proved".to_owned(), |gap| format!("the gap is {gap:.1e}"));
-        match self.stop {
+        let raise = |name| message!["{shown} (raise ", option(name), " or ", option("l2"), ")"];
+        let verdict = match self.stop {
             Stop::Certified => {
-                write!(f, "certified within {:.1e} of the optimum", self.gap.unwrap_or_default())
+                format!("certified within {:.1e} of the optimum", self.gap.unwrap_or_default()).into()
             }
             Stop::Estimated => {
-                write!(f, "not certified, since that needs l2 above 0; steps had become negligible")
+                "not certified, since that needs l2 above 0; steps had become negligible".into()
             }
             Stop::Stalled => {
-                write!(f, "not certified; rounding hides further progress, and {shown} (raise --tol or --l2)")
+                message!["not certified; rounding hides further progress, and ", raise("tolerance")]
             }
-            Stop::PassLimit => {
-                write!(f, "not certified; the passes ran out, and {shown} (raise --max-passes or --l2)")
-            }
+            Stop::PassLimit => message!["not certified; the passes ran out, and ", raise("max_passes")],
+        };
+        message![start, verdict]
+    }
+}
+
+impl fmt::Display for Fit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message())
+    }
+}
+
+impl Training {
+    /// What it displays as.
+    pub fn message(&self) -> Message {
+        let validation = self.validation.as_ref().map_or(String::new(), |table| format!("{table}\n"));
+        let fit = self.fit.as_ref().map_or(Message::default(), |fit| fit.message().then("\n"));
+        let mut score = format!("train {} {:.4}", self.metric, self.score);
+        if self.rows_scored < self.rows_per_rank.iter().sum() {
+            score += &format!(" (on a sample of {} rows)", self.rows_scored);
         }
+        message![validation, fit, score]
     }
 }
 
 impl fmt::Display for Training {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.validation.as_ref().map_or(Ok(()), |validation| writeln!(f, "{validation}"))?;
-        self.fit.as_ref().map_or(Ok(()), |fit| writeln!(f, "{fit}"))?;
-        write!(f, "train {} {:.4}", self.metric, self.score)?;
-        if self.rows_scored < self.rows_per_rank.iter().sum() {
-            write!(f, " (on a sample of {} rows)", self.rows_scored)?;
-        }
-        Ok(())
+        f.write_str(&self.message())
     }
 }

@@ -3,6 +3,7 @@
 use super::Context;
 use crate::data::sort_names;
 use crate::error::refuse;
+use crate::message::{message, setting};
 use crate::{Dataset, Event, Result, Targets, Task};
 
 const MOST_CLASSES: usize = 1 << 15;
@@ -54,12 +55,17 @@ pub(super) fn prepare(data: &Dataset, context: &Context) -> Result<Dataset> {
         if numbers.iter().any(|number| number.fract() != 0.0)
             && (rows < 50 * names.len() || names.len() > 100)
         {
-            refuse!(Data, "{message}, which looks like a quantity; to predict it, use --task regress");
+            refuse!(
+                Data,
+                [
+                    "{message}, which looks like a quantity; to predict it, use ",
+                    setting("task", Task::Regress)
+                ]
+            );
         }
         if rows < 4 * names.len() {
-            (context.observer)(Event::Warning(&format!(
-                "{message}; if they are a quantity, use --task regress"
-            )));
+            let warning = message!["{message}; if they are a quantity, use ", setting("task", Task::Regress)];
+            (context.observer)(Event::Warning(&warning));
         }
     }
     match &names[..] {
@@ -67,14 +73,20 @@ pub(super) fn prepare(data: &Dataset, context: &Context) -> Result<Dataset> {
         [only] if task != Task::Multilabel => {
             refuse!(
                 Data,
-                "every training row has the class `{only}`; give rows of a second class, or use --task outliers"
+                [
+                    "every training row has the class `{only}`; give rows of a second class, or use ",
+                    setting("task", Task::Outliers)
+                ]
             )
         }
         _ if names.len() > MOST_CLASSES => {
+            let count = names.len();
             refuse!(
                 Data,
-                "there are {} classes, and the limit is {MOST_CLASSES}; for a quantity, use --task regress",
-                names.len()
+                [
+                    "there are {count} classes, and the limit is {MOST_CLASSES}; for a quantity, use ",
+                    setting("task", Task::Regress)
+                ]
             )
         }
         _ => Ok(data),

@@ -6,10 +6,11 @@ use super::report::{Candidate, Validation};
 use super::{Context, Outcome};
 use crate::basis::Scaling;
 use crate::error::refuse;
+use crate::message::setting;
 use crate::metrics::validation_score;
 use crate::model::{Predictor, VoterSettings, Voters};
 use crate::neighbors::Metric;
-use crate::{Dataset, Matrix, Result, Targets, Task};
+use crate::{Dataset, Matrix, ModelKind, Result, Targets, Task};
 
 /// The numbers of neighbours to choose from by default.
 const NEIGHBORS: [usize; 8] = [1, 3, 5, 7, 11, 15, 21, 31];
@@ -28,13 +29,20 @@ fn voters(data: &Dataset, neighbors: usize, metric: Metric, context: &Context) -
 pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
     let options = context.options;
     if data.features.is_sparse() {
-        refuse!(Options, "--model knn needs dense features, and these are sparse; use --model linear");
-    }
-    if let Some(count) = options.neighbors.iter().find(|&&count| count > data.rows()) {
         refuse!(
             Options,
-            "--neighbors {count} is more than the {} training rows; ask for 1 to {0}",
-            data.rows()
+            [
+                setting("model", ModelKind::Knn),
+                " needs dense features, and these are sparse; use ",
+                setting("model", ModelKind::Linear)
+            ]
+        );
+    }
+    if let Some(count) = options.neighbors.iter().find(|&&count| count > data.rows()) {
+        let rows = data.rows();
+        refuse!(
+            Options,
+            [setting("neighbors", count), " is more than the {rows} training rows; ask for 1 to {rows}"]
         );
     }
     let counts = if options.neighbors.is_empty() { &NEIGHBORS[..] } else { &options.neighbors };

@@ -86,14 +86,14 @@ fn classes_serve_every_task_that_they_can() {
 fn options_without_effect_are_refused_by_name() {
     let name = || Some("x".to_owned());
     for (option, options) in [
-        ("--label", ReadOptions { label: vec!["x".into()], ..plain() }),
-        ("--weight", ReadOptions { weight: name(), ..plain() }),
-        ("--group", ReadOptions { group: name(), ..plain() }),
-        ("--id", ReadOptions { id: name(), ..plain() }),
-        ("--ignore", ReadOptions { ignore: vec!["x".into()], ..plain() }),
-        ("--labels", ReadOptions { labels: Some("x".into()), ..plain() }),
-        ("--task rank", ReadOptions { pairs: Some("x".into()), ..plain() }),
-        ("--pairs", ReadOptions { pairs: Some("x".into()), task: Task::Rank, ..share(0, 2) }),
+        ("`label`", ReadOptions { label: vec!["x".into()], ..plain() }),
+        ("`weight`", ReadOptions { weight: name(), ..plain() }),
+        ("`group`", ReadOptions { group: name(), ..plain() }),
+        ("`id`", ReadOptions { id: name(), ..plain() }),
+        ("`ignore`", ReadOptions { ignore: vec!["x".into()], ..plain() }),
+        ("`labels`", ReadOptions { labels: Some("x".into()), ..plain() }),
+        ("`task: Rank`", ReadOptions { pairs: Some("x".into()), ..plain() }),
+        ("`pairs`", ReadOptions { pairs: Some("x".into()), task: Task::Rank, ..share(0, 2) }),
         ("rank 2", share(2, 2)),
     ] {
         assert_refused("digits", &options, &[option]);

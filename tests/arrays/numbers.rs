@@ -75,7 +75,7 @@ fn unreadable_types_are_refused_with_a_way_out() {
 fn class_order_ignores_row_order_and_the_users_labels_come_back() {
     let folder = Folder::new();
     let features = folder.write("x.npy", npy("|u1", false, "(3, 1)", &[1, 2, 3]));
-    assert_refused(&features, &plain(), &["x.npy", "--labels"]);
+    assert_refused(&features, &plain(), &["x.npy", "`ReadOptions::labels`"]);
     let cases: [(_, &[u8], &[u8], _); 5] = [
         ("|i1", &[255], &[1], ["-1", "1"]),
         ("|b1", &[0], &[1], ["false", "true"]),
@@ -116,11 +116,11 @@ fn a_label_matrix_is_read_as_the_task_asks() {
     };
     assert_eq!(classes(&train(save(&[0., 0., 1., 1., 0., 0.]), &plain())), ["2", "0"]);
     let (file, names) = (save(&[0., 0., 0., 1., 0., 1.]), vec!["0".to_owned(), "1".into(), "2".into()]);
-    assert_refused(&file, &plain(), &["row 0", "--task multilabel"]);
+    assert_refused(&file, &plain(), &["row 0", "`task: Multilabel`"]);
     let sets = Targets::LabelSets { names: names.clone(), sets: vec![vec![], vec![0, 2]] };
     assert_eq!(train(&file, &task(Task::Multilabel)).targets(), &sets);
     let file = save(&[0., 0., 0., 1., 0.5, 1.]);
-    assert_refused(&file, &task(Task::Multilabel), &["row 1, column 1", "--task regress"]);
+    assert_refused(&file, &task(Task::Multilabel), &["row 1, column 1", "`task: Regress`"]);
     let values = Targets::Values { names, values: vec![0., 0., 0., 1., 0.5, 1.] };
     assert_eq!(train(&file, &task(Task::Regress)).targets(), &values);
 }

@@ -155,9 +155,9 @@ fn parquet_pictures_have_their_splits_and_class_names() {
     assert_refused(
         &held_out,
         &ReadOptions { label: vec!["kind".into()], ..plain() },
-        &["--label", "\"img\""],
+        &["`label`", "\"img\""],
     );
-    assert_refused(&held_out, &ReadOptions { weight: Some("label".into()), ..plain() }, &["--weight"]);
+    assert_refused(&held_out, &ReadOptions { weight: Some("label".into()), ..plain() }, &["`weight`"]);
     assert_eq!(
         classes(&train(folder.write("bare.parquet", parquet(&[10, 2], 4, None)), &plain())),
         ["10", "2"]

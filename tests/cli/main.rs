@@ -1,6 +1,7 @@
 //! The real program, run in scratch folders.
 
 mod fixtures;
+mod flags;
 mod forms;
 mod hard_files;
 #[path = "../arrays/npy.rs"]

@@ -73,8 +73,8 @@ fn one_neighbor_memorises_all_give_the_majority_and_other_counts_are_refused() {
     let data = dataset(rows.to_vec(), 1, Targets::classes([0, 1, 1, 0, 1]));
     assert_eq!(answers(&train(&data, &knn(1)).unwrap().0, &rows), Decisions::Classes(vec![0, 1, 1, 0, 1]));
     assert_eq!(answers(&train(&data, &knn(5)).unwrap().0, &rows), Decisions::Classes(vec![1; 5]));
-    assert_refused(train(&data, &knn(0)), &["--neighbors", "1 or more"]);
-    assert_refused(train(&data, &knn(6)), &["--neighbors 6", "1 to 5"]);
+    assert_refused(train(&data, &knn(0)), &["`neighbors`", "1 or more"]);
+    assert_refused(train(&data, &knn(6)), &["`neighbors: 6`", "1 to 5"]);
 }
 
 #[test]

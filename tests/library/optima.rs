@@ -81,7 +81,7 @@ fn a_fit_that_is_cut_short_says_so() {
                 fit.converged,
                 fit.gap.is_some_and(|gap| gap <= 1e-4) && fit.stop == candle_linear::Stop::Certified
             );
-            assert!(max_passes > 1 || (!fit.converged && fit.to_string().contains("--max-passes")), "{fit}");
+            assert!(max_passes > 1 || (!fit.converged && fit.to_string().contains("`max_passes`")), "{fit}");
         }
     });
 }

@@ -6,24 +6,32 @@ use crate::*;
 fn options_that_make_no_sense_are_refused_with_the_valid_choices() {
     type Change = fn(&mut TrainOptions);
     let cases: [(Task, Change, &[&str]); 14] = [
-        (Task::Regress, |o| o.loss = Some(Loss::Softmax), &["softmax", "squared, epsilon-insensitive"]),
-        (Task::Classify, |o| o.loss = Some(Loss::EpsilonInsensitive), &["softmax, hinge", "--task regress"]),
-        (Task::Multilabel, |o| o.loss = Some(Loss::HingeMax), &["hinge-max", "logistic, hinge"]),
-        (Task::Rank, |o| o.loss = Some(Loss::Squared), &["squared-hinge, hinge, logistic"]),
+        (
+            Task::Regress,
+            |o| o.loss = Some(Loss::Softmax),
+            &["`loss: Softmax`", "`Squared`, `EpsilonInsensitive`"],
+        ),
+        (
+            Task::Classify,
+            |o| o.loss = Some(Loss::EpsilonInsensitive),
+            &["`Softmax`, `Hinge`", "`task: Regress`"],
+        ),
+        (Task::Multilabel, |o| o.loss = Some(Loss::HingeMax), &["`loss: HingeMax`", "`Logistic`, `Hinge`"]),
+        (Task::Rank, |o| o.loss = Some(Loss::Squared), &["`SquaredHinge`, `Hinge`, `Logistic`"]),
         (
             Task::Classify,
             |o| (o.loss, o.multiclass) = (Some(Loss::Softmax), Some(Multiclass::Ecoc)),
-            &["ecoc", "logistic"],
+            &["`multiclass: Ecoc`", "`Logistic`"],
         ),
-        (Task::Regress, |o| o.model = ModelKind::Knn, &["knn", "--model linear"]),
-        (Task::Regress, |o| o.balanced = true, &["--class-weight", "--task classify"]),
-        (Task::Outliers, |o| o.l2 = vec![1.0], &["--l2", "--nu"]),
-        (Task::Outliers, |o| o.nu = Some(0.0), &["--nu", "above 0"]),
-        (Task::Classify, |o| o.gamma = vec![1.0], &["--gamma", "--basis rbf"]),
-        (Task::Classify, |o| o.l2 = vec![-1.0], &["--l2", "from 0"]),
-        (Task::Classify, |o| o.l2 = vec![f64::NAN], &["--l2", "from 0"]),
-        (Task::Classify, |o| o.folds = Some(1), &["--folds", "from 2"]),
-        (Task::Classify, |o| o.tolerance = 0.0, &["--tol", "above 0"]),
+        (Task::Regress, |o| o.model = ModelKind::Knn, &["`model: Knn`", "`model: Linear`"]),
+        (Task::Regress, |o| o.balanced = true, &["`balanced`", "`task: Classify`"]),
+        (Task::Outliers, |o| o.l2 = vec![1.0], &["`l2`", "`nu`"]),
+        (Task::Outliers, |o| o.nu = Some(0.0), &["`nu`", "above 0"]),
+        (Task::Classify, |o| o.gamma = vec![1.0], &["`gamma`", "`basis: Rbf`"]),
+        (Task::Classify, |o| o.l2 = vec![-1.0], &["`l2`", "from 0"]),
+        (Task::Classify, |o| o.l2 = vec![f64::NAN], &["`l2`", "from 0"]),
+        (Task::Classify, |o| o.folds = Some(1), &["`folds`", "from 2"]),
+        (Task::Classify, |o| o.tolerance = 0.0, &["`tolerance`", "above 0"]),
     ];
     for (task, change, words) in cases {
         let mut options = TrainOptions::default();
@@ -46,7 +54,7 @@ fn rows_that_teach_nothing_are_refused() {
         }
     });
     let three = SOFTMAX.data((20, 2, 3), 1);
-    assert_refused(train(&three, &TrainOptions { folds: Some(50), ..Default::default() }), &["--folds"]);
+    assert_refused(train(&three, &TrainOptions { folds: Some(50), ..Default::default() }), &["`folds`"]);
     assert_refused(
         train(&three, &TrainOptions { model: ModelKind::RiskScore, ..Default::default() }),
         &["two classes"],

@@ -43,12 +43,12 @@ fn files_as_people_save_them_give_the_clean_result() {
 
 #[test]
 fn faults_are_refused_with_their_place() {
-    csv(&CLEAN.replace("-0.25", "cheap")).refuses(&["t.csv: line 3", "\"price\"", "\"cheap\"", "--ignore"]);
+    csv(&CLEAN.replace("-0.25", "cheap")).refuses(&["t.csv: line 3", "\"price\"", "\"cheap\"", "`ignore`"]);
     csv(&CLEAN.replace("1234.5", "inf").replace('\n', "\r\n")).refuses(&["line 2", "\"price\"", "finite"]);
     csv(&CLEAN.replace("New York", "New York, NY")).refuses(&["line 3", "5 cell(s)", "quotes"]);
     csv(&CLEAN.replace("New York", "\"New York")).refuses(&["line 3", "quote"]);
     csv(&CLEAN.replace("yes", "")).refuses(&["line 2", "\"label\"", "missing"]);
-    csv(&CLEAN.replace("label", "sold")).refuses(&["--label", "\"size\", \"price\", \"city\", \"sold\""]);
+    csv(&CLEAN.replace("label", "sold")).refuses(&["`label`", "\"size\", \"price\", \"city\", \"sold\""]);
     csv(&CLEAN.replace("price", "size")).refuses(&["2 columns are called \"size\""]);
     csv("price,label\n$5,a\n$7,b\n").refuses(&["line 2", "\"$5\""]);
     csv("day,label\n01/02/2024,a\n03/02/2024,b\n").refuses(&["line 2", "2024-01-31"]);
@@ -61,7 +61,7 @@ fn faults_are_refused_with_their_place() {
 #[test]
 fn a_file_without_a_header_keeps_its_first_row() {
     let text = "5.1,3.5,setosa\n7,3.25,versicolor\n";
-    csv(text).refuses(&["no header", "--label", "column3"]);
+    csv(text).refuses(&["no header", "`label`", "column3"]);
     let data =
         train("t.csv", text, &ReadOptions { label: strings(&["column3"]), ..Default::default() }).data();
     assert_eq!(rows(&data), [[5.1, 3.5], [7., 3.25]]);

@@ -41,7 +41,7 @@ fn faults_are_refused_with_their_line() {
     svm("1 1:1,5\n").refuses(&["\"1:1,5\""]);
     svm("1 2:1 2:3\n").refuses(&["twice"]);
     svm("1:1\n").refuses(&["no label"]);
-    svm("1,2 1:1\n").refuses(&["--task multilabel"]);
+    svm("1,2 1:1\n").refuses(&["`task: Multilabel`"]);
     svm("\n").refuses(&["no rows"]);
 }
 

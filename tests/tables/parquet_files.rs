@@ -78,7 +78,7 @@ fn faults_are_refused_with_their_place() {
     let read = |column| train("t.parquet", file(vec![("v", column), labels()]), &ReadOptions::default());
     read(lists([&[1.], &[2.], &[3., 4.]])).refuses(&["t.parquet: row 2", "\"v\"", "must have 1"]);
     read(lists([&[1.], &[f32::NAN], &[3.]])).refuses(&["row 1", "finite"]);
-    read(Arc::new(BinaryArray::from_vec(vec![b"a"; 3]))).refuses(&["\"v\"", "--ignore"]);
+    read(Arc::new(BinaryArray::from_vec(vec![b"a"; 3]))).refuses(&["\"v\"", "`ignore`"]);
     train("t.parquet", &mixed()[..200], &ReadOptions::default()).refuses(&["t.parquet", "Parquet"]);
 }
 

@@ -83,7 +83,7 @@ fn ranking_takes_groups_or_pairs() {
         assert_eq!(*with_pairs(pairs, id).data().targets(), Targets::Pairs(vec![(0, 1), (2, 1)]));
     }
     with_pairs("winner,loser\n0,3\n", None).refuses(&["pairs.csv", "pair 1", "0 to 2"]);
-    with_pairs("winner,loser\nann,di\n", name).refuses(&["\"di\"", "--id"]);
+    with_pairs("winner,loser\nann,di\n", name).refuses(&["\"di\"", "`id`"]);
 }
 
 #[test]

@@ -20,8 +20,9 @@ use rayon::prelude::*;
 
 use crate::cluster::Cluster;
 use crate::error::refuse;
+use crate::message::{message, option, setting};
 use crate::system::memory;
-use crate::{Dataset, Event, Matrix, Observer, Result, Schema};
+use crate::{BasisKind, Dataset, Event, Matrix, Observer, Result, Schema};
 
 /// Added to a patch's variance, so that noise in flat patches is not magnified.
 const CONTRAST_FLOOR: f32 = 40.0 / (255.0 * 255.0);
@@ -52,15 +53,22 @@ fn geometry_of(schema: &Schema) -> Result<Geometry> {
     let Schema::Image(shape) = *schema else {
         refuse!(
             Options,
-            "--basis patches needs pictures, and these rows are not; give a folder of pictures, or use --basis rbf"
+            [
+                setting("basis", BasisKind::Patches),
+                " needs pictures, and these rows are not; give a folder of pictures, or use ",
+                setting("basis", BasisKind::Rbf)
+            ]
         );
     };
     if shape.height.min(shape.width) < SHORTEST_SIDE {
         refuse!(
             Options,
-            "--basis patches needs pictures of at least {SHORTEST_SIDE} × {SHORTEST_SIDE} pixels, and these are {} × {}; use --basis rbf",
-            shape.width,
-            shape.height
+            [
+                setting("basis", BasisKind::Patches),
+                " needs pictures of at least {SHORTEST_SIDE} × {SHORTEST_SIDE} pixels, and these are ",
+                format!("{} × {}; use ", shape.width, shape.height),
+                setting("basis", BasisKind::Rbf)
+            ]
         );
     }
     Ok(Geometry::new(shape))
@@ -83,13 +91,20 @@ impl Patches {
         let geometry = geometry_of(&data.schema)?;
         let size = size.unwrap_or(default_size(cluster.total(data.rows() as f64) as usize));
         if size > LARGEST_SIZE {
-            refuse!(Options, "a patch basis holds at most {LARGEST_SIZE} filters; lower --basis-size");
+            refuse!(
+                Options,
+                ["a patch basis holds at most {LARGEST_SIZE} filters; lower ", option("basis_size")]
+            );
         }
         // Beside a byte a row, each column costs the solver its history and its preconditioner.
         let (history, preconditioner) = (400 * data.targets.names().len(), 8000);
         let per_column = data.rows() + history + preconditioner;
         let bytes = (2 * geometry.grid.pow(2) * size * copies) as f64 * per_column as f64;
-        memory::require(bytes, &format!("a patch basis of {size} filters"), "lower --basis-size")?;
+        memory::require(
+            bytes,
+            &format!("a patch basis of {size} filters"),
+            message!["lower ", option("basis_size")],
+        )?;
         Ok(size)
     }
 

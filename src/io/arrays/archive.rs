@@ -15,6 +15,7 @@ use crate::error::refuse;
 use crate::io::guard::{guarded, zeros};
 use crate::io::quote::quote_some;
 use crate::matrix::Buffer;
+use crate::message::{message, option};
 use crate::{Error, Result};
 
 /// The longest npy header, as in NumPy.
@@ -96,10 +97,7 @@ impl Archive {
         match (self.get(role)?, &self.index) {
             (Some(array), _) => Ok(array),
             (None, Index::Npy) => {
-                refuse!(
-                    Data,
-                    "an .npy file holds no {role}; pass --labels FILE.npy, or --test-labels for --test"
-                )
+                refuse!(Data, ["an .npy file holds no {role}; pass ", option("ReadOptions::labels")])
             }
             (None, _) => refuse!(
                 Data,
@@ -184,13 +182,15 @@ fn npy(buffer: Buffer, bytes: Range<usize>) -> Result<Array> {
 }
 
 fn damaged<E: std::fmt::Display>(format: &str) -> impl Fn(E) -> Error {
-    move |cause| Error::Data(format!("the file is cut off, damaged or not {format} ({cause}); save it again"))
+    move |cause| {
+        Error::Data(format!("the file is cut off, damaged or not {format} ({cause}); save it again").into())
+    }
 }
 
 /// For `map_err`: names the array that a complaint is about.
 pub(super) fn about(role: &str) -> impl Fn(Error) -> Error {
     move |error| match error {
-        Error::Data(cause) => Error::Data(format!("`{role}`: {cause}")),
+        Error::Data(cause) => Error::Data(message!["`{role}`: ", cause]),
         other => other,
     }
 }

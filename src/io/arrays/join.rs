@@ -6,6 +6,7 @@ use super::targets;
 use crate::data::sort_names;
 use crate::error::refuse;
 use crate::io::request::Request;
+use crate::message::option;
 use crate::{Matrix, Result, Storage, Targets};
 
 /// The targets of all `count` rows, from the shards or from the file of labels.
@@ -14,7 +15,9 @@ pub(super) fn join_targets(shards: &mut [Shard], count: usize, request: &Request
         (Some(path), Some(task)) => Archive::open(path, "labels")
             .and_then(|archive| targets::read(&archive, count, task, request))
             .map_err(|error| error.in_file(path))?,
-        (Some(_), None) => refuse!(Options, "--labels has no use where rows need no labels; leave it out"),
+        (Some(_), None) => {
+            refuse!(Options, [option("labels"), " has no use where rows need no labels; leave it out"])
+        }
         (None, _) => stack(shards.iter_mut().map(|shard| std::mem::take(&mut shard.targets)).collect())?,
     };
     if let Targets::Relevance { groups, .. } = &mut targets {
@@ -63,9 +66,8 @@ pub(super) fn join_features(shards: &[Shard], mut rows: &[usize], request: &Requ
     let mut storage = storages[0];
     if storages.iter().any(|&other| other != storage) {
         storage = if storages.contains(&Storage::F64) { Storage::F64 } else { Storage::F32 };
-        request.note(&format!(
-            "the shards differ in number type, so some are copied into memory as {storage:?}"
-        ));
+        request
+            .note(format!("the shards differ in number type, so some are copied into memory as {storage:?}"));
     }
     let checked = |(shard, rows): &(&Shard, Vec<usize>)| {
         let matrix = shard.features.matrix(rows, storage).map_err(|error| error.in_file(shard.path))?;

@@ -33,7 +33,7 @@ pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
     let mut shards = in_order(paths.par_iter().map(PathBuf::as_path).map(open))?;
     check_alike(&shards)?;
     if !shards[0].unused.is_empty() {
-        request.note(&format!("{}: arrays not used: {}", paths[0].display(), quote_some(&shards[0].unused)));
+        request.note(format!("{}: arrays not used: {}", paths[0].display(), quote_some(&shards[0].unused)));
     }
 
     let count = shards.iter().map(|shard| shard.features.rows).sum();

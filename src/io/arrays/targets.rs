@@ -7,6 +7,7 @@ use super::array::Array;
 use crate::error::refuse;
 use crate::io::labels::{from_codes, marked_sets, one_group};
 use crate::io::request::Request;
+use crate::message::setting;
 use crate::{Result, Targets, Task};
 use foldhash::fast::FixedState;
 
@@ -35,11 +36,9 @@ fn interpret(labels: &Array, task: Task, request: &Request) -> Result<Targets> {
         _ if outputs > 1 => {
             let sets = marked(labels)?;
             if let Some(row) = sets.iter().position(|set| set.len() != 1) {
-                refuse!(
-                    Data,
-                    "row {row} (counting from 0) marks {} classes, not one; use --task multilabel",
-                    sets[row].len()
-                );
+                let fault =
+                    format!("row {row} (counting from 0) marks {} classes, not one; use ", sets[row].len());
+                refuse!(Data, [fault, setting("task", Task::Multilabel)]);
             }
             from_codes(&numbered(), sets.concat(), request)?
         }
@@ -76,14 +75,14 @@ pub(super) fn named(array: &Array) -> Result<(Vec<String>, Vec<u32>)> {
 fn marked(labels: &Array) -> Result<Vec<Vec<u32>>> {
     let marks = labels.numbers()?;
     if let Some(at) = marks.iter().position(|&mark| mark != 0.0 && mark != 1.0) {
-        refuse!(
-            Data,
+        let fault = format!(
             "row {}, column {} (counting from 0) is {}, but a label's column holds 0 or 1; to predict \
-             numbers use --task regress",
+             numbers use ",
             at / labels.columns,
             at % labels.columns,
             marks[at]
         );
+        refuse!(Data, [fault, setting("task", Task::Regress)]);
     }
     Ok(marked_sets(&marks, labels.columns))
 }

@@ -75,7 +75,7 @@ fn connect(repo: &Repo) -> Result<ApiRepo> {
     if let Ok(endpoint) = std::env::var("HF_ENDPOINT") {
         builder = builder.with_endpoint(endpoint.trim_end_matches('/').to_owned());
     }
-    let api = builder.build().map_err(|cause| Error::Hub(cause.to_string()))?;
+    let api = builder.build().map_err(|cause| Error::Hub(cause.to_string().into()))?;
     Ok(api.repo(repo.clone()))
 }
 

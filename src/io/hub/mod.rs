@@ -53,7 +53,7 @@ fn fetch(cache: &Cache, file: &str, observer: Observer) -> Result<Vec<u8>> {
     if let Some(path) = snapshot.or_else(|| local.get(file)) {
         match records(&path, observer) {
             Err(Error::Data(cause)) => {
-                observer(Event::Warning(&format!("discarding a cached file: {cause}")))
+                observer(Event::Warning(&format!("discarding a cached file: {cause}").into()))
             }
             outcome => return outcome,
         }
@@ -97,5 +97,5 @@ fn unavailable(cause: impl std::fmt::Display) -> Error {
         "cannot get cifar10 ({REPOSITORY}) from the Hugging Face Hub: {cause}. To use a local copy, pass its \
          folder in place of `cifar10`: the binary batches (cifar-10-batches-bin, from \
          https://www.cs.toronto.edu/~kriz/cifar.html) or the Hub's Parquet files"
-    ))
+    ).into())
 }

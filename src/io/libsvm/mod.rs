@@ -58,7 +58,7 @@ fn dataset(mut rows: Rows, trained: Option<Range<usize>>, request: &Request) -> 
     let targets = targets(&mut rows, request)?;
     let kept = settle_indices(&mut rows, trained, request)?;
     if let Some(value) = Some(max_abs(&rows.values)).filter(|&value| value > LARGEST_EXACT) {
-        request.warn(&format!(
+        request.warn(format!(
             "sparse values such as {value} keep only 7 digits; if later digits matter, as in Unix times, \
              subtract an offset or use a table"
         ));
@@ -82,7 +82,7 @@ fn settle_indices(rows: &mut Rows, trained: Option<Range<usize>>, request: &Requ
     if last >= Some(kept.end) || (has_zero && kept.start > 0) {
         let dropped = rows.keep(&kept);
         let (from, to) = (kept.start, kept.end.saturating_sub(1));
-        request.warn(&format!(
+        request.warn(format!(
             "ignored {dropped} values whose indices are outside the {from} to {to} seen in training"
         ));
     }

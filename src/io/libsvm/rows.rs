@@ -9,7 +9,8 @@ use crate::io::lines;
 use crate::io::quote::quote;
 use crate::io::words::Words;
 use crate::matrix::LARGEST;
-use crate::{Error, Result, Task};
+use crate::message::{message, setting};
+use crate::{Error, Message, Result, Task};
 
 /// The largest feature index. A model holds a weight for every index up to the largest in its data.
 const LARGEST_INDEX: u64 = 1 << 26;
@@ -49,14 +50,14 @@ impl Rows {
             if !line.is_empty()
                 && let Err(cause) = rows.push(line, task)
             {
-                refuse!(Data, "{}: {cause}", lines::place(path, piece.start + start as u64));
+                refuse!(Data, [lines::place(path, piece.start + start as u64), ": ", cause]);
             }
             start = end + 1;
         }
         Ok(rows)
     }
 
-    fn push(&mut self, line: &[u8], task: Option<Task>) -> Result<(), String> {
+    fn push(&mut self, line: &[u8], task: Option<Task>) -> Result<(), Message> {
         let (label, rest) = match token(line) {
             (first, _) if first.contains(&b':') => (&b""[..], line),
             label_and_rest => label_and_rest,
@@ -66,19 +67,21 @@ impl Rows {
         while !rest.is_empty() {
             let quoted = || quote(token(rest).0);
             let Some((index, value, after)) = entry(rest) else {
-                return Err(format!("{} is not INDEX:VALUE; {EXAMPLE}", quoted()));
+                return Err(format!("{} is not INDEX:VALUE; {EXAMPLE}", quoted()).into());
             };
             if index > LARGEST_INDEX {
                 return Err(format!(
                     "the index of {} is above the limit of {LARGEST_INDEX}; renumber or hash the features",
                     quoted()
-                ));
+                )
+                .into());
             }
             if value.is_nan() || value.abs() > LARGEST as f32 {
                 return Err(format!(
                     "the value of {} must be a finite number no larger than {LARGEST:e}",
                     quoted()
-                ));
+                )
+                .into());
             }
             self.indices.push(index as u32);
             self.values.push(value);
@@ -107,21 +110,19 @@ impl Rows {
         Ok(())
     }
 
-    fn push_label(&mut self, label: &[u8], task: Task) -> Result<(), String> {
+    fn push_label(&mut self, label: &[u8], task: Task) -> Result<(), Message> {
         if label.is_empty() && task != Task::Multilabel {
-            return Err("the line has no label; put one before the features".to_owned());
+            return Err("the line has no label; put one before the features".into());
         }
         if label.contains(&b',') && !matches!(task, Task::Multilabel | Task::Regress) {
-            return Err(format!(
-                "{} is several labels; keep one, or train with --task multilabel",
-                quote(label)
-            ));
+            let advice = " is several labels; keep one, or train with ";
+            return Err(message![quote(label), advice, setting("task", Task::Multilabel)]);
         }
         if !matches!(task, Task::Regress | Task::Rank) {
             if label.eq_ignore_ascii_case(b"nan") {
-                return Err("the label is NaN; fill it in or drop the line".to_owned());
+                return Err("the label is NaN; fill it in or drop the line".into());
             }
-            return self.labels.push(label);
+            return Ok(self.labels.push(label)?);
         }
         let start = self.numbers.len();
         for text in label.split(|&byte| byte == b',') {

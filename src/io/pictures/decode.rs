@@ -125,7 +125,8 @@ fn on_white(picture: DynamicImage) -> (DynamicImage, bool) {
 }
 
 fn unreadable(cause: impl std::fmt::Display) -> Error {
-    Error::Data(format!(
-        "this is not a readable PNG, JPEG, BMP, GIF or WebP picture ({cause}); replace or remove it"
-    ))
+    Error::Data(
+        format!("this is not a readable PNG, JPEG, BMP, GIF or WebP picture ({cause}); replace or remove it")
+            .into(),
+    )
 }

@@ -39,13 +39,15 @@ impl<'a> Painter<'a> {
     ) -> Result<Self> {
         let shape = match request.inputs().map(|inputs| (&inputs.schema, inputs.features)) {
             Some((&Schema::Image(shape), _)) => shape,
-            Some((_, features)) => sample()?.into_iter().find(|shape| shape.features() == features).ok_or_else(|| {
-                Error::Data(format!(
+            Some((_, features)) => {
+                sample()?.into_iter().find(|shape| shape.features() == features).ok_or_else(|| {
+                    Error::Data(format!(
                     "{}: the model takes {features} features and was not trained on pictures; pass data of \
                      the kind it was trained on",
                     path.display()
-                ))
-            })?,
+                ).into())
+                })?
+            }
             None => decode::common_shape(sample()?),
         };
         let sides = 1..=usize::from(u16::MAX);
@@ -79,7 +81,7 @@ impl<'a> Painter<'a> {
         let changes: Vec<String> = made.map(|(count, change)| format!("{count} {change}")).collect();
         if !changes.is_empty() {
             let (total, shape) = (self.total, describe_shape(self.shape));
-            self.request.note(&format!("read {total} as {shape}: {}", changes.join(", ")));
+            self.request.note(format!("read {total} as {shape}: {}", changes.join(", ")));
         }
         Ok(picture_rows(Matrix::from_vec(pixels, self.shape.features())?, self.shape, targets))
     }

@@ -17,6 +17,7 @@ use crate::io::guard::guarded;
 use crate::io::parallel::in_order;
 use crate::io::parquet_file::{ParquetFile, damaged};
 use crate::io::quote::quote;
+use crate::message::option;
 use crate::{Error, Result};
 
 /// Cells decoded at a time, and cells in a part.
@@ -61,9 +62,12 @@ impl Columnar {
             stored if stored.is_string() || stored.is_null() || self.is_categorical(column) => Ok(Kind::Text),
             stored => refuse!(
                 Data,
-                "column {} holds {stored}, not numbers, dates, text or lists of numbers; leave it out with \
-                 --ignore",
-                quote(field.name())
+                [
+                    "column ",
+                    quote(field.name()),
+                    " holds {stored}, not numbers, dates, text or lists of numbers; leave it out with ",
+                    option("ignore")
+                ]
             ),
         }
     }
@@ -108,7 +112,7 @@ impl Columnar {
                 if let Err(cause) = part.push(fields, cells, Notation::Point) {
                     let earlier = self.0.group_sizes().take(group).chain(parts.iter().map(|part| part.rows));
                     let row = earlier.fold(part.rows, usize::saturating_add);
-                    refuse!(Data, "row {row} (counting from 0): {cause}");
+                    refuse!(Data, ["row {row} (counting from 0): ", cause]);
                 }
             }
             if part.rows >= PART_CELLS / width {

@@ -15,7 +15,8 @@ use super::layout::{self, Layout};
 use super::part::Part;
 use crate::error::refuse;
 use crate::io::lines::{self, LONGEST_ROW};
-use crate::{Error, Event, Observer, Result};
+use crate::message::message;
+use crate::{Error, Event, Message, Observer, Result};
 
 /// Follows every piece. It comes back as a row of its own unless a quote is still open.
 const END_MARK: &[u8] = b"\n.";
@@ -36,7 +37,7 @@ struct Piece {
 /// Why a piece could not be read. Finding a line's number takes time, and most faults are never shown.
 enum Fault {
     Io(std::io::Error),
-    Row { start: u64, cause: String },
+    Row { start: u64, cause: Message },
 }
 
 /// Reads `fields`, which are in the given `columns`.
@@ -59,7 +60,7 @@ pub(super) fn scan(
         };
         let piece = piece.map_err(|fault| match fault {
             Fault::Io(cause) => Error::io(path)(cause),
-            Fault::Row { start, cause } => Error::Data(format!("{}: {cause}", lines::place(path, start))),
+            Fault::Row { start, cause } => Error::Data(message![lines::place(path, start), ": ", cause]),
         })?;
         (unfinished, blanks) = (piece.unfinished, blanks + piece.blanks);
         if piece.part.rows > 0 {
@@ -71,11 +72,15 @@ pub(super) fn scan(
         refuse!(Data, "{}: a quote is opened but not closed; close or remove it", lines::place(path, start));
     }
     if blanks > 0 {
-        observer(Event::Note(&format!("{}: skipped {blanks} row(s) with every cell empty", path.display())));
+        observer(Event::Note(
+            &format!("{}: skipped {blanks} row(s) with every cell empty", path.display()).into(),
+        ));
     }
     if let Some(start) = total {
         let place = lines::place(path, start);
-        observer(Event::Warning(&format!("{place} looks like a row of totals; if it is one, delete it")));
+        observer(Event::Warning(
+            &format!("{place} looks like a row of totals; if it is one, delete it").into(),
+        ));
     }
     Ok(parts)
 }
@@ -114,12 +119,12 @@ fn read_piece(
                 layout.columns,
                 char::from(layout.separator)
             );
-            return Err(Fault::Row { start, cause });
+            return Err(Fault::Row { start, cause: cause.into() });
         }
         let cells = columns.iter().map(|&column| Cell::Text(&record[column]));
         if let Err(cause) = part.push(fields, cells, layout.notation) {
             let hint = if is_total(&record) { " (if this is a row of totals, delete it)" } else { "" };
-            return Err(Fault::Row { start, cause: cause + hint });
+            return Err(Fault::Row { start, cause: cause.then(hint) });
         }
         std::mem::swap(&mut record, &mut last);
         last_start = start;

@@ -9,7 +9,8 @@ use crate::error::refuse;
 use crate::io::quote::{quote, quote_some};
 use crate::io::spelling::{unify, warn_of_lookalikes};
 use crate::io::words::Words;
-use crate::{Column, Event, Observer, Result};
+use crate::message::{message, option};
+use crate::{Column, Event, Message, Observer, Result};
 
 /// The most categories in a text column, and in one that the user calls categorical.
 pub(super) const MOST_CATEGORIES: usize = 1000;
@@ -47,10 +48,9 @@ pub(super) fn columns(
             (_, Store::Words(words), _) => text_column(field, words, observer)?,
             (Kind::List(length), ..) => Some(Column::List { name, length }),
             (Kind::Time, _, Some(fill)) => {
-                observer(Event::Note(&format!(
-                    "column {} holds dates, read as seconds since 1970",
-                    quote(&name)
-                )));
+                observer(Event::Note(
+                    &format!("column {} holds dates, read as seconds since 1970", quote(&name)).into(),
+                ));
                 Some(Column::Time { name, fill })
             }
             (_, Store::Blocks(place), Some(fill)) => {
@@ -63,8 +63,8 @@ pub(super) fn columns(
     Ok(columns)
 }
 
-fn left_out(name: &str, reason: &str, observer: Observer) -> Option<Column> {
-    observer(Event::Warning(&format!("column {} is left out: {reason}", quote(name))));
+fn left_out(name: &str, reason: impl Into<Message>, observer: Observer) -> Option<Column> {
+    observer(Event::Warning(&message!["column ", quote(name), " is left out: ", reason]));
     None
 }
 
@@ -92,9 +92,12 @@ fn warn_of_counter(name: &str, contents: &Contents, place: usize, observer: Obse
         && steps.all(|(a, b)| b - a == 1.0)
     {
         let name = quote(name);
-        observer(Event::Warning(&format!(
-            "column {name} rises by 1 on every row; if it is an identifier, name it with --id or --ignore"
-        )));
+        observer(Event::Warning(&message![
+            "column {name} rises by 1 on every row; if it is an identifier, name it with ",
+            option("id"),
+            " or ",
+            option("ignore")
+        ]));
     }
 }
 
@@ -105,12 +108,8 @@ fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Optio
     let distinct = words.names.len();
     let overflows = distinct > field.most_words;
     if overflows && declared {
-        refuse!(
-            Data,
-            "column {} has over {} categories; leave it out with --ignore",
-            quote(name),
-            field.most_words
-        );
+        let (name, most) = (quote(name), field.most_words);
+        refuse!(Data, ["column {name} has over {most} categories; leave it out with ", option("ignore")]);
     }
     if words.names.iter().all(|text| is_missing(text)) {
         return Ok(left_out(name, "it has no values", observer));
@@ -118,19 +117,23 @@ fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Optio
     let rarely_repeats = filled >= FEWEST_IDENTIFIERS && 100 * distinct > MOST_DISTINCT_PERCENT * filled;
     if overflows || (rarely_repeats && !declared) {
         let count = if overflows { format!("over {MOST_CATEGORIES}") } else { distinct.to_string() };
-        let reason = format!(
-            "with {count} different values it looks like an identifier or free text; --categorical makes it \
-             features all the same"
-        );
-        return Ok(left_out(name, &reason, observer));
+        let reason = message![
+            "with {count} different values it looks like an identifier or free text; ",
+            option("categorical"),
+            " makes it features all the same"
+        ];
+        return Ok(left_out(name, reason, observer));
     }
     let categories = unify(&words.names, &[]).names;
     let empty = if filled < words.codes.len() { ", where \"\" is an empty cell" } else { "" };
-    observer(Event::Note(&format!(
-        "column {} is text, and gives a 0/1 feature for each of {}{empty}",
-        quote(name),
-        quote_some(&categories)
-    )));
+    observer(Event::Note(
+        &format!(
+            "column {} is text, and gives a 0/1 feature for each of {}{empty}",
+            quote(name),
+            quote_some(&categories)
+        )
+        .into(),
+    ));
     warn_of_lookalikes(&format!("in column {}, the values", quote(name)), &categories, observer);
     Ok(Some(Column::Text { name: name.clone(), categories }))
 }

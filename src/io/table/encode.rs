@@ -10,6 +10,7 @@ use crate::error::refuse;
 use crate::io::quote::{quote, quote_some};
 use crate::io::spelling::meaning;
 use crate::io::words::Words;
+use crate::message::option;
 use crate::{Column, Element, Event, Matrix, Observer, Result};
 
 /// The most 0/1 features, over all rows, that text columns may become in a dense matrix.
@@ -78,11 +79,14 @@ pub(super) fn matrix(
     }
     let indicators = encoder.features.saturating_sub(encoder.width);
     if indicators.saturating_mul(contents.rows) > MOST_INDICATORS {
+        let rows = contents.rows;
         refuse!(
             Data,
-            "{} rows of {indicators} 0/1 features are over the limit of {MOST_INDICATORS} in all; use fewer \
-             rows at a time, or train with the widest text columns under --ignore",
-            contents.rows
+            [
+                "{rows} rows of {indicators} 0/1 features are over the limit of {MOST_INDICATORS} in all; use \
+                 fewer rows at a time, or train with the widest text columns under ",
+                option("ignore")
+            ]
         );
     }
     let only_copies = encoder.steps.iter().all(|step| matches!(step.rule, Rule::Copy { .. }));
@@ -106,7 +110,9 @@ fn report_filled(filled: &[String], observer: Observer) {
     if filled.len() > SHOWN {
         list += &format!(", and in {} more columns", filled.len() - SHOWN);
     }
-    observer(Event::Note(&format!("filled empty cells with their column's median in training: {list}")));
+    observer(Event::Note(
+        &format!("filled empty cells with their column's median in training: {list}").into(),
+    ));
 }
 
 /// The category of each distinct text, with a warning about those that have none.
@@ -122,7 +128,7 @@ fn look_up(column: &str, words: &Words, categories: &[String], observer: Observe
             quote(column),
             counts.iter().sum::<usize>(),
             quote_some(&names)
-        )));
+        ).into()));
     }
     found
 }

@@ -1,9 +1,11 @@
 //! A column to read, and how each of its cells is parsed and checked.
 
 use super::cell::{self, Cell, Kind, Notation};
+use crate::Message;
 use crate::io::quote::quote;
 use crate::io::words::{Words, utf8};
 use crate::matrix::LARGEST;
+use crate::message::{message, option};
 
 const EMPTY: &str = "the value is missing; fill it in or drop the row";
 
@@ -33,7 +35,7 @@ impl Field {
 
     /// A cell's number, or NaN if it is empty.
     #[inline]
-    pub fn number(&self, cell: Cell, notation: Notation) -> Result<f64, String> {
+    pub fn number(&self, cell: Cell, notation: Notation) -> Result<f64, Message> {
         let plain = match cell {
             Cell::Number(number) => Some(number),
             Cell::Text(text) if self.kind == Kind::Number => notation.plain_number(text),
@@ -43,10 +45,10 @@ impl Field {
     }
 
     #[cold]
-    fn unusual_number(&self, cell: Cell, notation: Notation) -> Result<f64, String> {
+    fn unusual_number(&self, cell: Cell, notation: Notation) -> Result<f64, Message> {
         let number = match cell {
             Cell::Number(number) => number,
-            Cell::List(_) => return Err("the cell is a list, but must be one number".to_owned()),
+            Cell::List(_) => return Err("the cell is a list, but must be one number".into()),
             Cell::Text(text) => match utf8(cell::trim(text))?.trim() {
                 text if cell::is_missing(text) => f64::NAN,
                 text if self.kind == Kind::Time => cell::time(text).ok_or_else(|| {
@@ -58,26 +60,25 @@ impl Field {
                 })?,
             },
         };
-        if number.is_nan() && self.required { Err(EMPTY.to_owned()) } else { usable(number) }
+        if number.is_nan() && self.required { Err(EMPTY.into()) } else { usable(number) }
     }
 
-    fn misfit(&self, text: &str, expected: &str) -> String {
-        let ways_out = if self.feature {
-            "correct the cell, or train with the column under --ignore or --categorical"
-        } else {
-            "correct the cell"
-        };
-        format!("{} is not {expected}; {ways_out}", quote(text))
+    fn misfit(&self, text: &str, expected: &str) -> Message {
+        let fault = message![quote(text), " is not {expected}; correct the cell"];
+        if !self.feature {
+            return fault;
+        }
+        message![fault, ", or train with the column under ", option("ignore"), " or ", option("categorical")]
     }
 
     /// Adds a cell's list of numbers to `row`.
-    pub fn list(&self, cell: Cell, row: &mut Vec<f64>) -> Result<(), String> {
+    pub fn list(&self, cell: Cell, row: &mut Vec<f64>) -> Result<(), Message> {
         let start = row.len();
         match cell {
             Cell::List(numbers) => row.extend(numbers),
             Cell::Number(number) => row.push(number),
             Cell::Text(text) => match utf8(cell::trim(text))? {
-                "" => return Err(EMPTY.to_owned()),
+                "" => return Err(EMPTY.into()),
                 text => {
                     row.extend(cell::list(text).ok_or_else(|| self.misfit(text, "a list like [0.5, 2]"))?)
                 }
@@ -85,29 +86,33 @@ impl Field {
         }
         let (list, length) = (&row[start..], self.kind.numbers());
         if list.len() != length {
-            return Err(format!("the list has {} numbers, but every list must have {length}", list.len()));
+            return Err(
+                format!("the list has {} numbers, but every list must have {length}", list.len()).into()
+            );
         }
         if !list.iter().fold(true, |sound, number| sound & (number.abs() <= LARGEST)) {
-            return Err(format!("the list must hold only finite numbers no larger than {LARGEST:e}"));
+            return Err(format!("the list must hold only finite numbers no larger than {LARGEST:e}").into());
         }
         Ok(())
     }
 
     /// Adds a cell's text to `words`.
     #[inline]
-    pub fn word(&self, cell: Cell, words: &mut Words) -> Result<(), String> {
-        let Cell::Text(text) = cell else { return Err("the cell must be text".to_owned()) };
+    pub fn word(&self, cell: Cell, words: &mut Words) -> Result<(), Message> {
+        let Cell::Text(text) = cell else { return Err("the cell must be text".into()) };
         match cell::trim(text) {
-            b"" if self.required => Err(EMPTY.to_owned()),
+            b"" if self.required => Err(EMPTY.into()),
             _ if words.names.len() > self.most_words => Ok(()),
-            text => words.push(text),
+            text => Ok(words.push(text)?),
         }
     }
 }
 
-fn usable(number: f64) -> Result<f64, String> {
+fn usable(number: f64) -> Result<f64, Message> {
     if number.abs() > LARGEST {
-        return Err(format!("{number:e} is too large; replace it with a finite number up to {LARGEST:e}"));
+        return Err(
+            format!("{number:e} is too large; replace it with a finite number up to {LARGEST:e}").into()
+        );
     }
     Ok(number)
 }

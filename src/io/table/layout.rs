@@ -90,7 +90,8 @@ fn sample(path: &Path, separator: u8) -> Result<Vec<Row>> {
             );
         }
         let cells = record.iter().map(|cell| utf8(cell::trim(cell)).map(str::trim)).collect::<Result<_, _>>();
-        let cells = cells.map_err(|cause| Error::Data(format!("{}: {cause}", lines::place(path, start))))?;
+        let cells =
+            cells.map_err(|cause| Error::Data(format!("{}: {cause}", lines::place(path, start)).into()))?;
         let row = Row { start, end: reader.position().byte(), cells };
         if row.reach() > 0 {
             rows.push(row);
@@ -126,7 +127,7 @@ fn skip_titles(path: &Path, rows: &mut Vec<Row>, observer: Observer) {
     if titles > 0 {
         let title = quote(rows[0].cells.iter().collect::<Vec<_>>().join(" ").trim());
         let note = format!("{}: skipped {titles} line(s) above the table, from {title} on", path.display());
-        observer(Event::Note(&note));
+        observer(Event::Note(&note.into()));
         rows.drain(..titles);
     }
 }
@@ -211,9 +212,11 @@ impl Layout {
         if let Some(number) = notation.number(example) {
             let reading = format!("{}: numbers like {example} are read as {number}", path.display());
             if commas == points {
-                observer(Event::Warning(&format!("{reading}; if that is wrong, save them without commas")));
+                observer(Event::Warning(
+                    &format!("{reading}; if that is wrong, save them without commas").into(),
+                ));
             } else {
-                observer(Event::Note(&reading));
+                observer(Event::Note(&reading.into()));
             }
         }
         notation

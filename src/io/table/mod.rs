@@ -97,7 +97,7 @@ fn name_by_position(file: &mut TableFile, trained: &TableSchema, request: &Reque
              {quoted}"
         );
     }
-    request.warn(&format!("{path} has no header, so its columns are taken to be {quoted}"));
+    request.warn(format!("{path} has no header, so its columns are taken to be {quoted}"));
     file.rename(names);
     Ok(())
 }

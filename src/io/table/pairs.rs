@@ -11,6 +11,7 @@ use crate::error::refuse;
 use crate::io::quote::quote;
 use crate::io::spelling::{fold, meaning};
 use crate::io::words::Words;
+use crate::message::{message, option};
 use crate::{Result, Targets};
 
 const NAMES: [&str; 2] = ["winner", "loser"];
@@ -42,15 +43,17 @@ pub(in crate::io) fn read_pairs(path: &Path, rows: usize, ids: Option<&[String]>
         }
     }
     let contents = Contents::read(&[table], &NAMES.map(|name| Field::required(name, Kind::Text)), &|_| {})?;
+    let last = rows.saturating_sub(1);
     let expected = match ids {
-        Some(_) => "a value of the --id column".to_owned(),
-        None => format!("a row number from 0 to {}; to use names, pass --id", rows.saturating_sub(1)),
+        Some(_) => message!["a value of the ", option("id"), " column"],
+        None => message!["a row number from 0 to {last}; to use names, pass ", option("id")],
     };
     let resolve = |words: &Words| {
         words.try_map(|code, name| match find(name) {
             Some(row) => Ok(row as u32),
             None => {
-                refuse!(Data, "{file}: pair {}: {} is not {expected}", words.first_row(code), quote(name))
+                let pair = words.first_row(code);
+                refuse!(Data, ["{file}: pair {pair}: ", quote(name), " is not ", expected.clone()])
             }
         })
     };

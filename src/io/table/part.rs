@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use super::cell::{Cell, Kind, Notation};
 use super::field::Field;
+use crate::Message;
 use crate::io::quote::quote;
 use crate::io::words::Words;
+use crate::message::message;
 
 /// Numbers, in `f32` for as long as that loses nothing.
 pub(super) enum Numbers {
@@ -78,11 +80,11 @@ impl Part {
         fields: &[Field],
         cells: impl Iterator<Item = Cell<'a>>,
         notation: Notation,
-    ) -> Result<(), String> {
+    ) -> Result<(), Message> {
         self.row.clear();
         let (mut others, mut words) = (0, 0);
         for (field, cell) in fields.iter().zip(cells) {
-            let in_column = |cause| format!("column {}: {cause}", quote(&field.name));
+            let in_column = |cause: Message| message!["column ", quote(&field.name), ": ", cause];
             match field.kind {
                 Kind::Number | Kind::Time => {
                     let number = field.number(cell, notation).map_err(in_column)?;

@@ -10,6 +10,7 @@ use crate::io::options::{Purpose, ReadOptions};
 use crate::io::quote::{quote, quote_some};
 use crate::io::request::Request;
 use crate::io::spelling::fold;
+use crate::message::{message, option, setting};
 use crate::{Result, TableSchema, Task};
 
 /// What the label column is called when the user does not say.
@@ -32,7 +33,13 @@ impl Roles {
         if request.is_training() && options.group.is_some() && options.task != Task::Rank {
             refuse!(
                 Options,
-                "--group is for ranking; add --task rank, or leave the column out with --ignore"
+                [
+                    option("group"),
+                    " is for ranking; add ",
+                    setting("task", Task::Rank),
+                    ", or leave the column out with ",
+                    option("ignore")
+                ]
             );
         }
         let trained_group = trained.and_then(|trained| trained.group.clone());
@@ -67,11 +74,9 @@ impl Roles {
         let mut taken = HashSet::new();
         for field in self.fields() {
             if !taken.insert(file.find(&field.name)?) {
-                refuse!(
-                    Options,
-                    "column {} is named twice among --label, --weight, --group and --id",
-                    quote(&field.name)
-                );
+                let [label, weight, group, id] = ["label", "weight", "group", "id"].map(option);
+                let roles = message![label, ", ", weight, ", ", group, " and ", id];
+                refuse!(Options, ["column ", quote(&field.name), " is named twice among ", roles]);
             }
         }
         for name in options.ignore.iter().chain(&options.label).chain(&options.group) {
@@ -92,7 +97,7 @@ impl Roles {
                 _ => return true,
             };
             let name = quote(&file.names[column]);
-            request.note(&format!("column {name} is taken for {what}, so it is not a feature"));
+            request.note(format!("column {name} is taken for {what}, so it is not a feature"));
             false
         });
         Ok(columns)
@@ -107,7 +112,17 @@ fn label_columns(file: &TableFile, request: &Request, trained: Option<&TableSche
         _ => vec![default_label(file, request.options)?],
     };
     if labels.len() > 1 && !matches!(task, Task::Multilabel | Task::Regress) {
-        refuse!(Options, "several --label columns need --task multilabel or --task regress");
+        refuse!(
+            Options,
+            [
+                "several ",
+                option("label"),
+                " columns need ",
+                setting("task", Task::Multilabel),
+                " or ",
+                setting("task", Task::Regress)
+            ]
+        );
     }
     if request.is_training() {
         // The model stores them as the file spells them.
@@ -115,10 +130,10 @@ fn label_columns(file: &TableFile, request: &Request, trained: Option<&TableSche
     }
     let outputs = request.known_names().len();
     if task == Task::Regress && labels.len() != outputs {
+        let path = file.path.display();
         refuse!(
             Data,
-            "{}: the model has {outputs} outputs; name a --label column for each",
-            file.path.display()
+            ["{path}: the model has {outputs} outputs; name a ", option("label"), " column for each"]
         );
     }
     Ok(labels)
@@ -131,7 +146,7 @@ fn weight_column(file: &TableFile, request: &Request) -> Option<String> {
         Purpose::Predict(_) => None,
         Purpose::Evaluate(_) if !file.has(name) => {
             let path = file.path.display();
-            request.note(&format!("{path}: there is no column {}, so rows count equally", quote(name)));
+            request.note(format!("{path}: there is no column {}, so rows count equally", quote(name)));
             None
         }
         _ => Some(name.clone()),
@@ -149,11 +164,23 @@ fn default_label(file: &TableFile, options: &ReadOptions) -> Result<String> {
         [name] => Ok(name.to_owned()),
         [] => refuse!(
             Data,
-            "{path}: no column is called label, target or class, so name one with --label; {}",
-            file.describe()
+            [
+                "{path}: no column is called label, target or class, so name one with ",
+                option("label"),
+                "; ",
+                file.describe()
+            ]
         ),
         ref names => {
-            refuse!(Data, "{path}: each of {} could be the label; name one with --label", quote_some(names))
+            refuse!(
+                Data,
+                [
+                    "{path}: each of ",
+                    quote_some(names),
+                    " could be the label; name one with ",
+                    option("label")
+                ]
+            )
         }
     }
 }

@@ -44,7 +44,7 @@ pub(in crate::io) fn read(paths: &[PathBuf], request: &Request) -> Result<Datase
     let own = request.own_rows(count).map_err(in_first)?;
     let unused = shards[0].unused();
     if !unused.is_empty() && request.is_training() {
-        request.note(&format!("{}: columns not used: {}", paths[0].display(), quote_some(&unused)));
+        request.note(format!("{}: columns not used: {}", paths[0].display(), quote_some(&unused)));
     }
 
     let sample = || Ok(in_order(runs(&shards, 0..SAMPLE).into_par_iter().map(|run| run.measure()))?.concat());

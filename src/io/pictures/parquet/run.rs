@@ -14,6 +14,7 @@ use crate::io::parquet_file::damaged;
 use crate::io::pictures::decode;
 use crate::io::pictures::painter::Painter;
 use crate::io::share::within;
+use crate::message::message;
 use crate::{Error, ImageShape, Result};
 
 /// Pictures whose encoded bytes a thread holds at a time.
@@ -135,5 +136,5 @@ fn bytes(pictures: &LargeBinaryArray, at: usize) -> Result<&[u8]> {
 }
 
 fn in_row(row: usize) -> impl Fn(Error) -> Error {
-    move |error| Error::Data(format!("row {row} (counting from 0): {error}"))
+    move |error| Error::Data(message!["row {row} (counting from 0): ", error.message()])
 }

@@ -9,6 +9,7 @@ use crate::error::refuse;
 use crate::io::parquet_file::ParquetFile;
 use crate::io::quote::quote_some;
 use crate::io::request::Request;
+use crate::message::option;
 
 /// What the label column is called when the user does not say. An earlier name wins.
 const LABEL_NAMES: [&str; 4] = ["label", "labels", "target", "class"];
@@ -93,11 +94,14 @@ fn label_column<'a>(schema: &'a Schema, request: &Request) -> Result<&'a Field> 
     let label = match request.options.label.as_slice() {
         [] => LABEL_NAMES.into_iter().find_map(find),
         [name] => find(name),
-        _ => refuse!(Options, "--label takes one column for pictures"),
+        _ => refuse!(Options, [option("label"), " takes one column for pictures"]),
     };
     let Some(label) = label.filter(|label| !label.data_type().is_nested()) else {
         let columns = quote_some(names(schema));
-        refuse!(Data, "pass --label with a column that has one label a row; the columns are {columns}")
+        refuse!(
+            Data,
+            ["pass ", option("label"), " with a column that has one label a row; the columns are {columns}"]
+        )
     };
     Ok(label)
 }
