@@ -79,6 +79,7 @@ fn mean_loss(file: &Saved, targets: &Targets, scores: &[Vec<f64>], weights: &[f6
             over_pairs(all.filter(|&(a, b)| groups[a] == groups[b] && relevance[a] > relevance[b]).collect())
         }
         (Targets::Unlabelled, _) => over_rows(&|_, s| (-s[0]).max(0.0)) / number("nu") + file.get("bias")[0],
+        (other, _) => panic!("no reference objective for {other:?}"),
     }
 }
 
