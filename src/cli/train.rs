@@ -1,12 +1,13 @@
 //! `train`: read, train, save, and measure.
 
-use std::path::PathBuf;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use candle_linear::cluster::Cluster;
 use candle_linear::io::{self, Purpose, ReadOptions, Share, Splits};
 use candle_linear::report::Report;
-use candle_linear::{Dataset, Event, Model, Observer, TrainOptions, metrics, open_device, train_with};
+use candle_linear::{Dataset, Error, Event, Model, Observer, TrainOptions, metrics, open_device, train_with};
 
 use crate::args::Train;
 use crate::console::Console;
@@ -48,11 +49,25 @@ fn free_name() -> PathBuf {
     (1..).map(name).find(|path| path.symlink_metadata().is_err()).expect("names never run out")
 }
 
+/// Saves to `out`, or else under the first free name, for which other runs may be racing.
+fn save(model: &Model, out: Option<&Path>) -> candle_linear::Result<PathBuf> {
+    if let Some(out) = out {
+        return model.save(out).map(|()| out.to_owned());
+    }
+    loop {
+        let name = free_name();
+        match model.save_new(&name) {
+            Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::AlreadyExists => {}
+            outcome => return outcome.map(|()| name),
+        }
+    }
+}
+
 /// This process's training rows and, for the first process, any test rows.
 fn read(arguments: &Train, cluster: &dyn Cluster, observer: Observer) -> anyhow::Result<Splits> {
-    let reading = arguments.columns.read_options(arguments.task);
     let share = (cluster.size() > 1).then(|| Share { rank: cluster.rank(), size: cluster.size() });
-    let mut splits = io::read_training(&arguments.data, &ReadOptions { share, ..reading.clone() }, observer)?;
+    let reading = ReadOptions { share, ..arguments.columns.read_options(arguments.task) };
+    let mut splits = io::read_training(&arguments.data, &reading, observer)?;
     if cluster.rank() == 0 && !arguments.test.is_empty() {
         anyhow::ensure!(
             reading.pairs.is_none(),
@@ -69,13 +84,11 @@ pub fn run(arguments: &Train, cluster: &dyn Cluster, console: &Console) -> anyho
     let started = Instant::now();
     let observer = &|event: Event| console.observe(event);
     let leads = cluster.rank() == 0;
-    // A free name is chosen again after training, since another run may have taken it by then.
-    let destination = || arguments.out.clone().unwrap_or_else(free_name);
 
     let options = train_options(arguments)?;
     options.check(arguments.task)?;
     if leads {
-        let out = destination();
+        let out = arguments.out.clone().unwrap_or_else(free_name);
         Model::check_destination(&out)?;
         arguments.report.iter().try_for_each(|page| report::check(page, &out))?;
     }
@@ -86,8 +99,7 @@ pub fn run(arguments: &Train, cluster: &dyn Cluster, console: &Console) -> anyho
     if !leads {
         return Ok(());
     }
-    let out = destination();
-    model.save(&out)?;
+    let out = save(&model, arguments.out.as_deref())?;
     // The summary's text says so itself.
     if let Some(fit) = training.fit.as_ref().filter(|fit| !fit.converged && console.json) {
         observer(Event::Warning(&fit.message()));

@@ -13,6 +13,9 @@ use crate::error::refuse;
 use crate::message::{message, option};
 use crate::{Error, Result};
 
+/// The keys of partitions whose values are splits.
+const SPLIT_KEYS: [&str; 4] = ["split", "set", "subset", "dataset"];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Split {
     Train,
@@ -30,9 +33,20 @@ impl Split {
         }
     }
 
-    /// The split that the last telling word of a path names, as in `data/train-00001.parquet`.
+    /// The split that the last telling word of a path names, as in `data/train-00001.parquet`. A
+    /// partition such as `transport=train` is data, unless its key speaks of splits.
     fn of_shard(path: &Path) -> Option<Self> {
-        path.to_string_lossy().rsplit(|letter: char| !letter.is_alphabetic()).find_map(Self::called)
+        let is_data = |folder: &str| {
+            folder
+                .split_once('=')
+                .is_some_and(|(key, _)| !SPLIT_KEYS.contains(&key.to_ascii_lowercase().as_str()))
+        };
+        let folders = path.parent()?.iter().map(|name| name.to_string_lossy());
+        let names =
+            folders.filter(|name| !is_data(name)).chain(path.file_name().map(|name| name.to_string_lossy()));
+        names
+            .rev()
+            .find_map(|name| name.rsplit(|letter: char| !letter.is_alphabetic()).find_map(Self::called))
     }
 }
 
@@ -42,6 +56,8 @@ pub(super) fn survey(root: &Path, request: &Request) -> Result<Source> {
     if let Some(labels) = request.options.labels.as_ref().and_then(|path| path.canonicalize().ok()) {
         files.retain(|file| root.join(file).canonicalize().ok().as_ref() != Some(&labels));
     }
+    let (unfinished, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| is_writers_own(file));
+    warn_of_left_out(root, &unfinished, "in folders whose names start with `_`", request);
     let forms: Vec<_> = files.iter().map(|file| Form::of(file)).collect();
     let form = main_form(&forms).map_err(|error| error.in_file(root))?;
     let (mut wanted, mut stray) = (Vec::new(), Vec::new());
@@ -155,6 +171,13 @@ fn picture_splits(files: &[PathBuf]) -> Vec<Option<Split>> {
     let is_paired = has(Split::Train) && (has(Split::Test) || has(Split::Validation));
     let has_other_folders = tops.iter().zip(&splits).any(|(top, split)| top.is_some() && split.is_none());
     if has_other_folders && !is_paired { vec![None; files.len()] } else { splits }
+}
+
+/// Whether a file is in a folder such as Spark's `_temporary`. A class of pictures may have any name.
+fn is_writers_own(file: &Path) -> bool {
+    let mut folders = file.parent().into_iter().flatten().map(|name| name.as_encoded_bytes());
+    folders.any(|name| name.starts_with(b"_") && !name.contains(&b'='))
+        && Form::of(file) != Some(Form::Pictures)
 }
 
 /// Whether a file describes the data or the folder, and so is no surprise.

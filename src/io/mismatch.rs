@@ -1,9 +1,10 @@
 //! Whether rows are of the kind that a model was trained on.
 
 use super::pixels::describe_shape;
+use super::quote::quote_some;
 use super::request::Request;
 use crate::error::refuse;
-use crate::{Dataset, Result, Schema, Storage};
+use crate::{Dataset, Result, Schema, Storage, Task};
 
 /// Refuses rows that the model cannot score, and warns of rows that it may misread.
 pub(super) fn check(data: &Dataset, request: &Request) -> Result<()> {
@@ -21,6 +22,19 @@ pub(super) fn check(data: &Dataset, request: &Request) -> Result<()> {
             "the rows have {}, but the model takes {}; pass data of the kind it was trained on",
             describe(&data.schema, columns),
             describe(&inputs.schema, inputs.features)
+        );
+    }
+    let (labels, known) = (data.targets.names(), &inputs.names);
+    let has_classes = matches!(data.targets.task(), Task::Classify | Task::Multilabel | Task::Prefer);
+    // One process's share of the training rows need not have every class.
+    let knows_all = request.options.share.is_none_or(|share| share.size == 1);
+    if has_classes && knows_all && !labels.is_empty() && !labels.iter().any(|label| known.contains(label)) {
+        refuse!(
+            Data,
+            "none of the labels was seen in training, so every row would count as wrong: they are {} here, and \
+             {} in training; spell them alike",
+            quote_some(labels),
+            quote_some(known)
         );
     }
     match (&data.schema, &inputs.schema) {

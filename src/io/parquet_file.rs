@@ -4,13 +4,16 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::Schema;
+use arrow_schema::{DataType, Schema, TimeUnit};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
+use parquet::basic::Type;
+use parquet::errors::ParquetError;
 
 use super::guard::guarded;
 use crate::{Error, Result};
@@ -27,8 +30,8 @@ pub(super) struct ParquetFile {
 impl ParquetFile {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(Error::io(path))?;
-        let metadata =
-            guarded(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())).map_err(damaged)?;
+        let metadata = guarded(|| widen_times(ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?))
+            .map_err(damaged)?;
         Ok(Self { path: path.to_owned(), metadata })
     }
 
@@ -62,6 +65,27 @@ impl ParquetFile {
         let mut reader = guarded(build).map_err(damaged)?;
         Ok(std::iter::from_fn(move || guarded(|| reader.next().transpose()).map_err(damaged).transpose()))
     }
+}
+
+/// Has Spark's INT96 times decoded as microseconds. The default, nanoseconds, wraps outside 1677 to 2262.
+fn widen_times(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata, ParquetError> {
+    let stored = metadata.parquet_schema().root_schema().get_fields();
+    let is_int96 =
+        |column: usize| stored[column].is_primitive() && stored[column].get_physical_type() == Type::INT96;
+    if !(0..stored.len()).any(is_int96) {
+        return Ok(metadata);
+    }
+    let mut fields = metadata.schema().fields().to_vec();
+    for (column, field) in fields.iter_mut().enumerate() {
+        if let (DataType::Timestamp(_, zone), true) = (field.data_type().clone(), is_int96(column)) {
+            Arc::make_mut(field).set_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone));
+        }
+    }
+    let schema = Schema::new_with_metadata(fields, metadata.schema().metadata().clone());
+    ArrowReaderMetadata::try_new(
+        metadata.metadata().clone(),
+        ArrowReaderOptions::new().with_schema(Arc::new(schema)),
+    )
 }
 
 pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {

@@ -52,14 +52,24 @@ impl Model {
     /// Writes one safetensors file, which is either complete or not written at all. It replaces an
     /// earlier model, and refuses to replace any other file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Self::check_destination(path.as_ref())?;
+        files::replace(path.as_ref(), &self.to_bytes()?)
+    }
+
+    /// Like [`save`](Self::save), but replaces nothing. If the name is taken, even by another process at the
+    /// same moment, the error is an [`Error::Io`] of the kind `AlreadyExists`.
+    pub fn save_new(&self, path: impl AsRef<Path>) -> Result<()> {
+        files::create(path.as_ref(), &self.to_bytes()?)
+    }
+
+    fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut file = Writer::default();
         match &self.predictor {
             Predictor::Linear(linear) => linear.write(&mut file),
             Predictor::Knn(voters) => voters.write(&mut file),
             Predictor::RiskScore(score) => score.write(&mut file),
         }
-        Self::check_destination(path.as_ref())?;
-        files::replace(path.as_ref(), &file.finish(self.metadata().to_string())?)
+        file.finish(self.metadata().to_string())
     }
 
     /// Says whether [`save`](Self::save) could write to `path`, so that no training is wasted.

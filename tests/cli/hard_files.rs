@@ -171,3 +171,16 @@ fn ties_follow_one_rule_on_every_instruction_set() {
         }
     }
 }
+
+#[test]
+fn test_labels_that_are_all_spelt_otherwise_are_refused_before_training() {
+    let (train, test) = ("x,label\n0,no\n1,no\n8,yes\n9,yes\n", "x,label\n0,no.\n9,yes.\n");
+    let folder = Folder::with(&[("d/train.csv", train), ("d/test.csv", test)]);
+    let spellings = ["test.csv", "\"no.\", \"yes.\"", "\"no\", \"yes\""];
+    for data in ["d", "d/train.csv --test d/test.csv", "d --task multilabel"] {
+        folder.run(&format!("train {data} --out m")).refuses(&spellings);
+        assert!(!folder.path("m").exists());
+    }
+    folder.run("train d/train.csv --out m").text();
+    folder.run("eval m d/test.csv").refuses(&spellings);
+}

@@ -44,6 +44,32 @@ fn a_failed_or_interrupted_save_leaves_the_old_model() {
     assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 3);
     assert_eq!(folder.run_limited("ulimit -f 2", larger).code, None);
     assert_eq!(folder.read("m"), old);
+    if cfg!(target_os = "linux") {
+        assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 3, "the signal left a file");
+    }
+}
+
+#[test]
+fn runs_at_the_same_time_each_keep_their_model() {
+    let folder = Folder::with(&[("wine.csv", WINE)]);
+    std::thread::scope(|scope| {
+        for _ in 0..12 {
+            scope.spawn(|| folder.run(TRAIN).text().len());
+        }
+    });
+    assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 13);
+    let model = candle_linear::Model::load(folder.path("model-12.safetensors")).unwrap();
+    assert!(model.save_new(folder.path("model.safetensors")).is_err());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_stderr_changes_no_exit_status() {
+    let folder = Folder::with(&[("t.csv", "id,x,label\n1,0,a\n2,1,b\n")]);
+    for (arguments, code) in [("train t.csv", 0), ("train absent.csv", 1), ("train", 2)] {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        assert_eq!(Run::of(folder.command(arguments).stderr(full)).code, Some(code), "{arguments}");
+    }
 }
 
 #[cfg(unix)]

@@ -141,6 +141,27 @@ fn quoted_line_breaks_survive_parallel_reading() {
 }
 
 #[test]
+fn stray_quotes_never_swallow_rows() {
+    for (separator, ending) in [("\t", "\n"), (",", "\n"), (";", "\r\n")] {
+        for (closed, column) in [(3, 0), (3, 1), (5, 1), (25, 0), (25, 1), (25, 2), (39, 2)] {
+            let text = lines("a,b,label", 40, |row| {
+                let mut cells =
+                    [["red", "blue"][row % 2], ["short", "wide"][row / 20], ["p", "q", "r"][row % 3]];
+                match row {
+                    2 => cells[column] = "\"tall",
+                    _ if row == closed => cells[column] = "5 ft 6\"",
+                    _ => {}
+                }
+                cells.join(",")
+            });
+            csv(&text.replace(',', separator).replace('\n', ending)).refuses(&["line 4", "quote"]);
+        }
+    }
+    let prose = "text,label\n\"Hello, you\nthere\",a\n\"Dear Sir,\nwell, no\nBye\",b\n5 ft 6\",a\n";
+    assert_eq!(csv(prose).data().rows(), 3);
+}
+
+#[test]
 fn shards_are_matched_by_name() {
     let files = [("a.csv", &b"x,city,label\n1,Rome,b\n"[..]), ("b.csv", b"label;city;x\na;Oslo;0,1\n")];
     let data = read_files(&files, Purpose::Train, &ReadOptions::default()).data();

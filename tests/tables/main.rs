@@ -39,6 +39,7 @@ impl Outcome {
 fn read_files(files: &[(&str, &[u8])], purpose: Purpose, options: &ReadOptions) -> Outcome {
     let folder = tempfile::tempdir().unwrap();
     let write = |(name, bytes): &(&str, &[u8])| {
+        std::fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
         std::fs::write(folder.path().join(name), bytes).unwrap();
         folder.path().join(name)
     };

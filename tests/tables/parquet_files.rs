@@ -82,6 +82,62 @@ fn faults_are_refused_with_their_place() {
     train("t.parquet", &mixed()[..200], &ReadOptions::default()).refuses(&["t.parquet", "Parquet"]);
 }
 
+#[test]
+fn partition_folders_are_columns() {
+    let part = file(vec![("x", labels().1), labels()]);
+    let folder = tempfile::tempdir().unwrap();
+    let (root, mut flat) = (folder.path().join("run=3"), "x,label,by,year\n".to_owned());
+    for (path, cells) in [
+        ("_temporary/0/by=bus/year=2020", None),
+        ("by=__HIVE_DEFAULT_PARTITION__/year=2021", Some(",2021")),
+        ("by=night%20bus/year=2022", Some("night bus,2022")),
+        ("by=train/year=2024", Some("train,2024")),
+    ] {
+        std::fs::create_dir_all(root.join(path)).unwrap();
+        std::fs::write(root.join(path).join("part-0.parquet"), &part).unwrap();
+        flat.extend(cells.map(|cells| format!("10,10,{cells}\n2,2,{cells}\n10,10,{cells}\n")));
+    }
+    let data = io::read_training(&[root], &ReadOptions::default(), &|_| {}).unwrap().train;
+    let flat = csv(&flat).data();
+    assert_eq!((rows(&data), data.inputs()), (rows(&flat), flat.inputs()));
+    assert_eq!(rows(&predict(&data, "year=2024/by=train/t.parquet", &part).data()), rows(&data)[6..]);
+
+    let files = [("label=a/0.csv", &b"x\n1\n"[..]), ("label=b/0.csv", b"x\n2\n")];
+    let data = read_files(&files, Purpose::Train, &ReadOptions::default()).data();
+    assert_eq!(*data.targets(), classes(&["a", "b"], &[0, 1]));
+}
+
+#[test]
+fn sparks_times_reach_the_year_9999() {
+    use parquet::data_type::{Int96, Int96Type};
+    use parquet::file::writer::SerializedFileWriter;
+    let schema = parquet::schema::parser::parse_message_type("message m { required int96 until; }").unwrap();
+    let mut writer = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Default::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    // The Julian days of 1970-01-02 and 9999-12-31.
+    let days = [2_440_589, 5_373_484].map(|day| Int96::from(vec![0, 0, day]));
+    column.typed::<Int96Type>().write_batch(&days, None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    let data = train("t.parquet", writer.into_inner().unwrap(), &task(Task::Outliers)).data();
+    assert_eq!(rows(&data), [[86_400.], [253_402_214_400.]]);
+}
+
+#[test]
+fn a_time_in_any_zone_can_be_the_group() {
+    for zone in ["UTC", "Asia/Tokyo", "+02:00"] {
+        let times = TimestampMillisecondArray::from(vec![1, 2, 1]).with_timezone(zone);
+        let bytes = file(vec![("x", labels().1), ("at", Arc::new(times)), labels()]);
+        let data =
+            train("t.parquet", bytes, &ReadOptions { group: Some("at".into()), ..task(Task::Rank) }).data();
+        assert_eq!(
+            *data.targets(),
+            Targets::Relevance { relevance: vec![10., 2., 10.], groups: vec![0, 1, 0] }
+        );
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
 

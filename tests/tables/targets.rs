@@ -25,6 +25,26 @@ fn equal_numbers_are_one_class() {
 }
 
 #[test]
+fn codes_that_are_equal_as_numbers_stay_apart() {
+    let expected = classes(&["3.1", "3.10", "0042", "42"], &[2, 3, 0, 1]);
+    let text = "x,label\n1,0042\n2,42\n3,3.1\n4,3.10\n";
+    let data = csv(text).says("kept apart").data();
+    assert_eq!(*data.targets(), expected);
+    assert_eq!(*evaluate(&data, "t.csv", text).data().targets(), expected);
+    assert_eq!(*csv(&text.replace(',', ";").replace('.', ",")).data().targets(), expected);
+    let sparse = train("t.svm", "0042 1:1\n42 1:1\n3.1 1:1\n3.10 1:1\n", &task(Task::Classify));
+    assert_eq!(*sparse.data().targets(), expected);
+    assert_eq!(csv("x,label\n1,1\n2,1.00\n3,1.000e+00\n4,1E3\n5,1000\n").data().targets().names().len(), 3);
+
+    let options = ReadOptions { categorical: strings(&["x"]), ..Default::default() };
+    let data = train("t.csv", "x,label\n3.1,01\n3.10,02\n007,01\n", &options).data();
+    // A number that lost or gained zeros still finds the only code with its value.
+    let test = evaluate(&data, "t.csv", "x,label\n3.10,1\n7,2\n").data();
+    assert_eq!(rows(&test), [[0., 1., 0.], [0., 0., 1.]]);
+    assert_eq!(*test.targets(), classes(&["01", "02"], &[0, 1]));
+}
+
+#[test]
 fn label_sets_come_from_one_column_or_several() {
     let expected =
         Targets::LabelSets { names: strings(&["a", "b"]), sets: vec![vec![0, 1], vec![], vec![0]] };

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::cell::{Cell, Kind, Notation};
 use super::field::Field;
+use super::file::Place;
 use super::part::Part;
 use crate::error::refuse;
 use crate::io::guard::guarded;
@@ -82,7 +83,7 @@ impl Columnar {
     }
 
     /// Reads `fields`, which are in the given `columns`.
-    pub fn scan(&self, fields: &[Field], columns: &[usize]) -> Result<Vec<Part>> {
+    pub fn scan(&self, fields: &[Field], columns: &[Place]) -> Result<Vec<Part>> {
         // Arrow's casts and accessors can panic on damaged arrays, as its decoder can.
         let read =
             |group| guarded(|| Ok::<_, Error>(self.read_group(group, fields, columns))).map_err(damaged)?;
@@ -90,8 +91,9 @@ impl Columnar {
         Ok(in_order(groups.into_par_iter().map(read))?.into_iter().flatten().collect())
     }
 
-    fn read_group(&self, group: usize, fields: &[Field], columns: &[usize]) -> Result<Vec<Part>> {
-        let mut projected = columns.to_vec();
+    fn read_group(&self, group: usize, fields: &[Field], columns: &[Place]) -> Result<Vec<Part>> {
+        let stored = |place: &Place| if let Place::Stored(column) = place { Some(*column) } else { None };
+        let mut projected: Vec<usize> = columns.iter().filter_map(stored).collect();
         projected.sort_unstable();
         projected.dedup();
         let width = fields.iter().map(|field| field.kind.numbers().max(1)).fold(1, usize::saturating_add);
@@ -101,7 +103,11 @@ impl Columnar {
         let (mut parts, mut part) = (Vec::<Part>::new(), Part::new(fields));
         for batch in batches {
             let batch = batch?;
-            let decode = |(field, column): (&Field, &usize)| {
+            let decode = |(field, place): (&Field, &Place)| {
+                let column = match place {
+                    Place::Stored(column) => column,
+                    Place::Constant(text) => return Ok(Decoded::Constant((*text).to_owned())),
+                };
                 let array = batch.column(projected.partition_point(|other| other < column));
                 Decoded::new(array, field.kind)
                     .or_else(|cause| refuse!(Data, "column {} cannot be used: {cause}", quote(&field.name)))
@@ -154,11 +160,23 @@ fn numbers_of(array: &dyn Array) -> Result<Float64Array, ArrowError> {
     Ok(Float64Array::from_iter_values(numbers.iter().map(|number| number.unwrap_or(f64::NAN))))
 }
 
+/// Arrow cannot print a time in a named zone without a database of zones, so such a time is printed in UTC.
+fn texts_of(array: &ArrayRef) -> Result<LargeStringArray, ArrowError> {
+    let texts = match (cast(array, &DataType::LargeUtf8), array.data_type()) {
+        (Err(_), DataType::Timestamp(unit, Some(_))) => {
+            cast(&cast(array, &DataType::Timestamp(*unit, Some("+00:00".into())))?, &DataType::LargeUtf8)
+        }
+        (texts, _) => texts,
+    };
+    Ok(texts?.as_string().clone())
+}
+
 /// One column of a batch, in the form that its field asks for.
 enum Decoded {
     Numbers(Float64Array),
     Lists(LargeListArray, Float64Array),
     Texts(LargeStringArray),
+    Constant(String),
 }
 
 impl Decoded {
@@ -185,7 +203,7 @@ impl Decoded {
                 let lists = lists_of(array, DataType::LargeUtf8)?;
                 Self::Texts(lists.iter().map(|list| list.map(|list| join(list) + ";")).collect())
             }
-            _ => Self::Texts(cast(array, &DataType::LargeUtf8)?.as_string().clone()),
+            _ => Self::Texts(texts_of(array)?),
         })
     }
 
@@ -198,6 +216,7 @@ impl Decoded {
                 Cell::List(&numbers.values()[ends[row] as usize..ends[row + 1] as usize])
             }
             Self::Texts(texts) if texts.is_valid(row) => Cell::Text(texts.value(row).as_bytes()),
+            Self::Constant(text) => Cell::Text(text.as_bytes()),
             _ => Cell::Text(b""),
         }
     }

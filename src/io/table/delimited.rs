@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::cell::{self, Cell};
 use super::field::Field;
+use super::file::Place;
 use super::layout::{self, Layout};
 use super::part::Part;
 use crate::error::refuse;
@@ -22,6 +23,8 @@ use crate::{Error, Event, Message, Observer, Result};
 const END_MARK: &[u8] = b"\n.";
 /// The most bytes in a row that quoted line breaks spread over several pieces.
 const LONGEST_QUOTED_ROW: u64 = LONGEST_ROW / 8;
+const STRAY_QUOTE: &str = "a quote opens a cell that runs on over the rows below; remove the quote, or double it \
+    and put quotes around the cell";
 
 /// What was read from one piece.
 struct Piece {
@@ -45,7 +48,7 @@ pub(super) fn scan(
     path: &Path,
     layout: &Layout,
     fields: &[Field],
-    columns: &[usize],
+    columns: &[Place],
     observer: Observer,
 ) -> Result<Vec<Part>> {
     let ranges = lines::pieces(path, layout.start)?;
@@ -90,7 +93,7 @@ fn read_piece(
     bytes: Range<u64>,
     layout: &Layout,
     fields: &[Field],
-    columns: &[usize],
+    columns: &[Place],
 ) -> Result<Piece, Fault> {
     let text = lines::open(path, bytes.clone()).map_err(Fault::Io)?.chain(END_MARK);
     let length = bytes.end - bytes.start + END_MARK.len() as u64;
@@ -121,7 +124,15 @@ fn read_piece(
             );
             return Err(Fault::Row { start, cause: cause.into() });
         }
-        let cells = columns.iter().map(|&column| Cell::Text(&record[column]));
+        if memchr::memchr2(b'\n', b'\r', record.as_slice()).is_some()
+            && record.iter().enumerate().any(|(column, cell)| layout.holds_rows(column, cell, record.len()))
+        {
+            return Err(Fault::Row { start, cause: STRAY_QUOTE.into() });
+        }
+        let cells = columns.iter().map(|place| match *place {
+            Place::Stored(column) => Cell::Text(&record[column]),
+            Place::Constant(text) => Cell::Text(text.as_bytes()),
+        });
         if let Err(cause) = part.push(fields, cells, layout.notation) {
             let hint = if is_total(&record) { " (if this is a row of totals, delete it)" } else { "" };
             return Err(Fault::Row { start, cause: cause.then(hint) });

@@ -1,14 +1,12 @@
 //! Making the matrix of features, in the same way for training and for prediction.
 
-use std::collections::HashMap;
-
 use rayon::prelude::*;
 
 use super::contents::{Block, Contents, Store};
 use super::part::{Numbers, fits_single};
 use crate::error::refuse;
 use crate::io::quote::{quote, quote_some};
-use crate::io::spelling::meaning;
+use crate::io::spelling::Lookup;
 use crate::io::words::Words;
 use crate::message::option;
 use crate::{Column, Element, Event, Matrix, Observer, Result};
@@ -117,9 +115,8 @@ fn report_filled(filled: &[String], observer: Observer) {
 
 /// The category of each distinct text, with a warning about those that have none.
 fn look_up(column: &str, words: &Words, categories: &[String], observer: Observer) -> Vec<Option<usize>> {
-    let places: HashMap<String, usize> = categories.iter().map(|name| meaning(name)).zip(0..).collect();
-    let found: Vec<Option<usize>> =
-        words.names.iter().map(|name| places.get(&meaning(name)).copied()).collect();
+    let lookup = Lookup::new(categories);
+    let found: Vec<Option<usize>> = words.names.iter().map(|name| lookup.find(name)).collect();
     let unseen = words.counts().zip(&found).filter(|(_, place)| place.is_none());
     let (names, counts): (Vec<&str>, Vec<usize>) = unseen.map(|(word, _)| word).unzip();
     if !names.is_empty() {

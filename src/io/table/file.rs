@@ -9,6 +9,7 @@ use super::delimited;
 use super::field::Field;
 use super::layout::Layout;
 use super::part::Part;
+use super::partition::Partition;
 use crate::error::refuse;
 use crate::io::form::Form;
 use crate::io::quote::{quote, quote_some};
@@ -25,6 +26,15 @@ pub(super) struct TableFile {
     /// The columns under each folded name.
     places: HashMap<String, Vec<usize>>,
     format: Format,
+    /// The last columns, which are not in the file itself.
+    partitions: Vec<Partition>,
+}
+
+/// Where the cells of a column are.
+#[derive(Clone, Copy)]
+pub(super) enum Place<'a> {
+    Stored(usize),
+    Constant(&'a str),
 }
 
 enum Format {
@@ -48,9 +58,27 @@ impl TableFile {
             let names = layout.header.clone().unwrap_or_else(|| vec![String::new(); layout.columns]);
             (names, Format::Delimited(layout))
         };
-        let mut file = Self { path: path.to_owned(), names: Vec::new(), places: HashMap::new(), format };
+        let mut file = Self {
+            path: path.to_owned(),
+            names: Vec::new(),
+            places: HashMap::new(),
+            format,
+            partitions: Vec::new(),
+        };
         file.rename(names);
         Ok(file)
+    }
+
+    /// Adds the columns that the file's folders name, unless it stores them too or has no names of its own.
+    pub fn add_partitions(&mut self, mut partitions: Vec<Partition>) {
+        partitions.retain(|partition| self.has_header() && !self.has(&partition.name));
+        let names = self.names.iter().chain(partitions.iter().map(|partition| &partition.name));
+        self.rename(names.cloned().collect());
+        self.partitions = partitions;
+    }
+
+    fn partition(&self, column: usize) -> Option<&Partition> {
+        self.partitions.get(column.checked_sub(self.names.len() - self.partitions.len())?)
     }
 
     pub fn has_decimal_commas(&self) -> bool {
@@ -116,6 +144,9 @@ impl TableFile {
 
     /// The kind of a column, before all of it has been read.
     pub fn guess(&self, column: usize) -> Result<Kind> {
+        if let Some(partition) = self.partition(column) {
+            return Ok(partition.kind);
+        }
         match &self.format {
             Format::Delimited(layout) => Ok(layout.guess(column)),
             Format::Parquet(file) => file.guess(column).map_err(|error| error.in_file(&self.path)),
@@ -124,12 +155,16 @@ impl TableFile {
 
     /// Whether the file marks the column as categories.
     pub fn is_categorical(&self, column: usize) -> bool {
-        matches!(&self.format, Format::Parquet(file) if file.is_categorical(column))
+        self.partition(column).is_none()
+            && matches!(&self.format, Format::Parquet(file) if file.is_categorical(column))
     }
 
     /// Reads the fields from every row.
     pub fn scan(&self, fields: &[Field], observer: Observer) -> Result<Vec<Part>> {
-        let columns = fields.iter().map(|field| self.find(&field.name)).collect::<Result<Vec<_>>>()?;
+        let place =
+            |column| self.partition(column).map_or(Place::Stored(column), |key| Place::Constant(&key.value));
+        let columns =
+            fields.iter().map(|field| self.find(&field.name).map(place)).collect::<Result<Vec<_>>>()?;
         match &self.format {
             Format::Delimited(layout) => delimited::scan(&self.path, layout, fields, &columns, observer),
             Format::Parquet(file) => file.scan(fields, &columns).map_err(|error| error.in_file(&self.path)),

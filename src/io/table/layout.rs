@@ -177,6 +177,34 @@ impl Layout {
         Kind::of(counts.into_iter())
     }
 
+    /// Whether `cell`, in `column` of a row of `width` cells, is whole rows between two stray quotes. Its
+    /// lines must have the separators of such rows. Prose can have those by chance, though hardly as tabs or
+    /// over many lines, so otherwise the pieces must also resemble the columns that they would fall in.
+    pub fn holds_rows(&self, column: usize, cell: &[u8], width: usize) -> bool {
+        const MANY_LINES: usize = 8;
+        let (text, separator) = (String::from_utf8_lossy(cell), char::from(self.separator));
+        let lines: Vec<Vec<&str>> =
+            text.split(['\n', '\r']).map(|line| line.split(separator).collect()).collect();
+        let [first, between @ .., last] = &lines[..] else { return false };
+        let between: Vec<_> = between.iter().filter(|line| line[..] != [""]).collect();
+        let whole = between.iter().filter(|line| line.len() >= width).count();
+        let has_shape =
+            width > 1 && column + first.len() >= width && last.len() > column && 2 * whole >= between.len();
+        if !has_shape || separator == '\t' {
+            return has_shape;
+        }
+        let is_exact = column + first.len() == width && last.len() == column + 1;
+        if is_exact && between.len() >= MANY_LINES && between.iter().all(|line| line.len() == width) {
+            return true;
+        }
+        let resembles = |&(at, piece): &(usize, &&str)| {
+            let (piece, kind) = (piece.trim(), Kind::of_one(piece.trim()));
+            self.cells(at).any(|known| known == piece || (kind != Kind::Text && Kind::of_one(known) == kind))
+        };
+        let pieces = (column..).zip(first).skip(1).chain((0..column).zip(last));
+        is_exact && 2 * pieces.filter(resembles).count() >= width
+    }
+
     /// Whether the first row has a known name, has words above numbers, or is unlike the rows below.
     fn starts_with_header(&self, expected: &dyn Fn(&str) -> bool) -> bool {
         let first = || self.sample[0].cells.iter().take(self.columns).enumerate();

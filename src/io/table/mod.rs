@@ -15,12 +15,13 @@ mod file;
 mod layout;
 mod pairs;
 mod part;
+mod partition;
 mod reading;
 mod roles;
 mod targets;
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use contents::Store;
 use file::TableFile;
@@ -44,14 +45,16 @@ pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
         _ => None,
     };
     let expected = expected_names(trained, request.options);
-    let open = |path: &Path| {
-        let mut file = TableFile::open(path, &|name| expected.contains(&fold(name)), request.observer)?;
+    let expected = |name: &str| expected.contains(&fold(name));
+    let open = |(path, partitions): (&PathBuf, _)| {
+        let mut file = TableFile::open(path, &expected, request.observer)?;
+        file.add_partitions(partitions);
         if let Some(trained) = trained.filter(|_| !file.has_header()) {
             name_by_position(&mut file, trained, request)?;
         }
         Ok(file)
     };
-    let files = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>>>()?;
+    let files = paths.iter().zip(partition::find(paths, &expected)).map(open).collect::<Result<Vec<_>>>()?;
     let roles = Roles::new(&files[0], request, trained)?;
     let reading = match (request.inputs(), trained) {
         (_, Some(trained)) => reading::by_name(&files, &roles, trained, request)?,
@@ -77,9 +80,12 @@ fn assemble(reading: Reading, first: &TableFile, roles: &Roles, request: &Reques
 
 /// The names whose presence shows that a row is the header.
 fn expected_names(trained: Option<&TableSchema>, options: &ReadOptions) -> HashSet<String> {
-    let given = options.label.iter().chain(&options.ignore).chain(&options.categorical).map(String::as_str);
-    let stored = trained.into_iter().flat_map(|table| table.columns.iter().map(Column::name));
-    given.chain(stored).chain(LABEL_NAMES).map(fold).collect()
+    let lists = [&options.label, &options.ignore, &options.categorical].into_iter().flatten();
+    let given = lists.chain([&options.weight, &options.group, &options.id].into_iter().flatten());
+    let roles =
+        trained.into_iter().flat_map(|table| table.labels.iter().chain(&table.group).chain(&table.id));
+    let features = trained.into_iter().flat_map(|table| table.columns.iter().map(Column::name));
+    given.chain(roles).map(String::as_str).chain(features).chain(LABEL_NAMES).map(fold).collect()
 }
 
 /// Names the columns of a file without a header as the model knows them, if that can be done in only one way.

@@ -9,7 +9,7 @@ use super::field::Field;
 use super::file::TableFile;
 use crate::error::refuse;
 use crate::io::quote::quote;
-use crate::io::spelling::{fold, meaning};
+use crate::io::spelling::{Lookup, fold, meaning, value};
 use crate::io::words::Words;
 use crate::message::{message, option};
 use crate::{Result, Targets};
@@ -29,9 +29,10 @@ pub(in crate::io) fn read_pairs(path: &Path, rows: usize, ids: Option<&[String]>
             );
         }
     }
+    let lookup = Lookup::new(ids.unwrap_or_default());
     let find = |name: &str| match ids {
-        Some(_) => places.get(&meaning(name)).copied(),
-        None => meaning(name).parse().ok().filter(|&row| row < rows),
+        Some(_) => lookup.find(name),
+        None => value(name).parse().ok().filter(|&row| row < rows),
     };
     let mut table = TableFile::open(path, &|name| NAMES.contains(&fold(name).as_str()), &|_| {})?;
     if table.names.len() == 2 && !NAMES.iter().any(|name| table.has(name)) {

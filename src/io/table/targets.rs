@@ -7,7 +7,7 @@ use crate::error::refuse;
 use crate::io::labels;
 use crate::io::quote::quote;
 use crate::io::request::Request;
-use crate::io::spelling::fold;
+use crate::io::spelling::{fold, is_code};
 use crate::io::words::Words;
 use crate::{Dataset, Matrix, Result, Schema, Targets, Task};
 
@@ -39,7 +39,8 @@ pub(super) fn dataset(
 pub(super) fn read_decimal_commas(classes: &mut Words) {
     let respell = |name: &String| {
         let number = Notation::Comma.number(name)?;
-        Some(if name.contains(',') { number.to_string() } else { name.clone() })
+        let pointed = name.replace(',', ".");
+        Some(if name.contains(',') && !is_code(&pointed) { number.to_string() } else { pointed })
     };
     if let Some(names) = classes.names.iter().map(respell).collect::<Option<Vec<_>>>() {
         *classes = Words::coded(&names, std::mem::take(&mut classes.codes));
