@@ -3,6 +3,7 @@
 mod choosing;
 mod clusters;
 mod collinear;
+mod compensated;
 mod equivalences;
 mod hard_inputs;
 mod kernels_and_neighbors;
@@ -16,6 +17,7 @@ mod problems;
 mod reference;
 mod refusals;
 mod saved;
+mod sweep;
 
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -147,7 +147,13 @@ impl Method {
             let score = |weights: &[f64]| weights.iter().zip(row).map(|(w, x)| w * (x - 0.6)).sum::<f64>();
             truth.chunks(columns).map(|weights| score(weights) + 0.7 * normal(random)).collect()
         };
-        let mut scores: Vec<Vec<f64>> = values.chunks(columns).map(&mut noisy).collect();
+        let scores: Vec<Vec<f64>> = values.chunks(columns).map(&mut noisy).collect();
+        dataset(values, columns, self.targets(scores, random))
+    }
+
+    /// Targets that follow `scores` [rows][classes], except that the first rows give each class two members.
+    pub fn targets(self, mut scores: Vec<Vec<f64>>, random: &mut Random) -> Targets {
+        let (rows, classes) = (scores.len(), scores[0].len());
         for (row, scores) in scores.iter_mut().enumerate().take(2 * classes) {
             scores.iter_mut().for_each(|score| *score = -score.abs());
             scores[row % classes] = 1.0;
@@ -156,7 +162,7 @@ impl Method {
         let ordered =
             |a: usize, b: usize, right: bool| if right { (a as u32, b as u32) } else { (b as u32, a as u32) };
         let names = names(classes);
-        let targets = match self.0 {
+        match self.0 {
             Kind::Classes(_) => Targets::classes(scores.iter().map(top)),
             Kind::LabelSets => {
                 let set = |row: &Vec<f64>| (0..classes as u32).filter(|&c| row[c as usize] > 0.0).collect();
@@ -188,7 +194,6 @@ impl Method {
                 Targets::Pairs(pairs.map(|(a, b)| ordered(a, b, scores[a][0] > scores[b][0])).collect())
             }
             Kind::Unlabelled => Targets::Unlabelled,
-        };
-        dataset(values, columns, targets)
+        }
     }
 }

@@ -1,24 +1,33 @@
 //! The objective by its definition, in `f64`, from nothing but a saved file and the rows.
+//!
+//! Scores and their differences are compensated, so that offsets and sentinels cancel without error.
 
+use crate::compensated::Compensated;
 use crate::*;
 
-fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
+/// `log(exp(a) + exp(b))`, without overflow.
+pub fn log_add_exp(a: f64, b: f64) -> f64 {
+    a.max(b) + (-(a - b).abs()).exp().ln_1p()
+}
+
 /// The loss of a lead `z`.
-fn curve(loss: Loss, z: f64) -> f64 {
+fn curve(loss: Loss, z: Compensated) -> f64 {
+    let (shortfall, z) = (-(z - 1.0).value(), z.value());
     match loss {
-        Loss::Hinge | Loss::HingeMax => (1.0 - z).max(0.0),
-        Loss::SquaredHinge => (1.0 - z).max(0.0).powi(2),
-        Loss::Logistic => (-z).max(0.0) + (-z.abs()).exp().ln_1p(),
-        Loss::Squared => 0.5 * (1.0 - z).powi(2),
+        Loss::Hinge | Loss::HingeMax => shortfall.max(0.0),
+        Loss::SquaredHinge => shortfall.max(0.0).powi(2),
+        Loss::Logistic => log_add_exp(0.0, -z),
+        Loss::Squared => 0.5 * shortfall.powi(2),
         _ => unreachable!(),
     }
 }
 
 /// The code matrix [classes][outputs], unless the loss is joint.
-fn code(file: &Saved, classes: usize) -> Option<Vec<Vec<f64>>> {
+pub fn code(file: &Saved, classes: usize) -> Option<Vec<Vec<f64>>> {
     let sign = |positive: bool| if positive { 1.0 } else { -1.0 };
     let words = |word: &dyn Fn(usize) -> Vec<f64>| Some((0..classes).map(word).collect());
     match file.json["multiclass"].as_str()? {
@@ -32,8 +41,20 @@ fn code(file: &Saved, classes: usize) -> Option<Vec<Vec<f64>>> {
     }
 }
 
+/// The pairs of rows `(winner, loser)` of a ranking.
+pub fn ranked_pairs(targets: &Targets) -> Vec<(usize, usize)> {
+    match targets {
+        Targets::Pairs(pairs) => pairs.iter().map(|&(a, b)| (a as usize, b as usize)).collect(),
+        Targets::Relevance { relevance, groups } => {
+            let all = (0..groups.len()).flat_map(|a| (0..groups.len()).map(move |b| (a, b)));
+            all.filter(|&(a, b)| groups[a] == groups[b] && relevance[a] > relevance[b]).collect()
+        }
+        _ => unreachable!(),
+    }
+}
+
 /// The mean loss of `scores` [rows][outputs].
-fn mean_loss(file: &Saved, targets: &Targets, scores: &[Vec<f64>], weights: &[f64]) -> f64 {
+fn mean_loss(file: &Saved, targets: &Targets, scores: &[Vec<Compensated>], weights: &[f64]) -> f64 {
     let loss: Loss = serde_json::from_value(file.json["loss"].clone()).unwrap();
     let (classes, number) = (targets.names().len(), |key: &str| file.json[key].as_f64().unwrap());
     let over_pairs = |pairs: Vec<(usize, usize)>| {
@@ -41,20 +62,20 @@ fn mean_loss(file: &Saved, targets: &Targets, scores: &[Vec<f64>], weights: &[f6
         let sum: f64 = pairs.iter().map(|p| weight(p) * curve(loss, scores[p.0][0] - scores[p.1][0])).sum();
         sum / pairs.iter().map(weight).sum::<f64>()
     };
-    let over_rows = |each: &dyn Fn(usize, &[f64]) -> f64| {
+    let over_rows = |each: &dyn Fn(usize, &[Compensated]) -> f64| {
         let losses: Vec<f64> = scores.iter().enumerate().map(|(row, s)| each(row, s)).collect();
         dot(&losses, weights) / weights.iter().sum::<f64>()
     };
     match (targets, code(file, classes)) {
         (Targets::Classes { labels, .. }, Some(code)) => over_rows(&|row, s| {
             let outputs = code[labels[row] as usize].iter().zip(s).filter(|output| *output.0 != 0.0);
-            outputs.map(|(t, s)| curve(loss, t * s)).sum()
+            outputs.map(|(&t, &s)| curve(loss, if t > 0.0 { s } else { -s })).sum()
         }),
         (Targets::Classes { labels, .. }, None) => over_rows(&|row, s| {
             let y = labels[row] as usize;
             let leads = (0..classes).filter(|&c| c != y).map(|c| s[y] - s[c]);
             match loss {
-                Loss::Softmax => leads.map(|z| (-z).exp()).sum::<f64>().ln_1p(),
+                Loss::Softmax => leads.map(|z| -z.value()).fold(0.0, log_add_exp),
                 Loss::HingeMax => leads.map(|z| curve(loss, z)).fold(0.0, f64::max),
                 _ => leads.map(|z| curve(loss, z)).sum(),
             }
@@ -63,26 +84,22 @@ fn mean_loss(file: &Saved, targets: &Targets, scores: &[Vec<f64>], weights: &[f6
             (0..).zip(s).map(|(label, &s)| curve(loss, if sets[row].contains(&label) { s } else { -s })).sum()
         }),
         (Targets::Values { values, .. }, _) => over_rows(&|row, s| {
-            let errors = s.iter().zip(&values[row * classes..]).map(|(s, t)| (s - t).abs());
-            errors
-                .map(|e| if loss == Loss::Squared { 0.5 * e * e } else { (e - number("epsilon")).max(0.0) })
-                .sum()
+            let residuals = s.iter().zip(&values[row * classes..]).map(|(&s, &t)| s - t);
+            let beyond_tube = |r: Compensated| (r - number("epsilon")).value().max(0.0);
+            match loss {
+                Loss::Squared => residuals.map(|r| 0.5 * r.value().powi(2)).sum(),
+                _ => residuals.map(|r| beyond_tube(r) + beyond_tube(-r)).sum(),
+            }
         }),
         (Targets::Preferences { rows, .. }, _) => over_rows(&|row, s| {
             rows[row].pairs(classes).iter().map(|&(a, b)| curve(loss, s[a as usize] - s[b as usize])).sum()
         }),
-        (Targets::Pairs(pairs), _) => {
-            over_pairs(pairs.iter().map(|&(a, b)| (a as usize, b as usize)).collect())
-        }
-        (Targets::Relevance { relevance, groups }, _) => {
-            let all = (0..scores.len()).flat_map(|a| (0..scores.len()).map(move |b| (a, b)));
-            over_pairs(all.filter(|&(a, b)| groups[a] == groups[b] && relevance[a] > relevance[b]).collect())
-        }
-        (Targets::Unlabelled, _) => over_rows(&|_, s| (-s[0]).max(0.0)) / number("nu") + file.get("bias")[0],
+        (Targets::Pairs(_) | Targets::Relevance { .. }, _) => over_pairs(ranked_pairs(targets)),
+        (Targets::Unlabelled, _) => over_rows(&|_, s| (-s[0].value()).max(0.0)) / number("nu"),
     }
 }
 
-fn row_weights(data: &Dataset, balanced: bool) -> Vec<f64> {
+pub fn row_weights(data: &Dataset, balanced: bool) -> Vec<f64> {
     let weight = |row: usize| data.weights().map_or(1.0, |weights| f64::from(weights[row]));
     let share = |row: usize| match data.targets() {
         Targets::Classes { labels, .. } if balanced => {
@@ -118,30 +135,46 @@ fn through_rbf(file: &Saved, rows: &[Vec<f64>]) -> (Vec<Vec<f64>>, Vec<Vec<f64>>
     )
 }
 
-pub fn objective(model: &Model, data: &Dataset, options: &TrainOptions) -> f64 {
-    let (file, weights, mut rows) =
-        (saved(model), row_weights(data, options.balanced), rows_of(data.features()));
+/// Without a basis, the penalty is `λ/2 Σ factor_j w_j²`.
+pub fn penalty_factors(data: &Dataset, options: &TrainOptions) -> Vec<f64> {
+    if options.scale.map_or(!data.features().is_sparse(), |scale| scale == Scale::Standard) {
+        variances(&rows_of(data.features()), &row_weights(data, options.balanced))
+    } else {
+        vec![1.0; data.features().columns()]
+    }
+}
+
+/// Each output's score of the zero vector: `bias + target_offset − weight · offset`.
+pub fn intercepts(file: &Saved) -> Vec<Compensated> {
     let (weight, bias) = (file.get("weight"), file.get("bias"));
-    let outputs = || weight.chunks(weight.len() / bias.len());
+    let columns = weight.len() / bias.len();
+    let or_zeros =
+        |name: &str, length| if file.tensors.contains_key(name) { file.get(name) } else { vec![0.0; length] };
+    let (offset, target_offset) = (or_zeros("offset", columns), or_zeros("target_offset", bias.len()));
+    let outputs = weight.chunks(columns).enumerate();
+    outputs.map(|(output, w)| -Compensated::dot(w, &offset) + bias[output] + target_offset[output]).collect()
+}
+
+pub fn objective(model: &Model, data: &Dataset, options: &TrainOptions) -> f64 {
+    file_objective(&saved(model), data, options)
+}
+
+pub fn file_objective(file: &Saved, data: &Dataset, options: &TrainOptions) -> f64 {
+    let (weight, intercepts, mut rows) = (file.get("weight"), intercepts(file), rows_of(data.features()));
+    let outputs = || weight.chunks(weight.len() / intercepts.len());
     let norm: f64 = if file.json["basis"] == "rbf" {
         let kernel;
-        (rows, kernel) = through_rbf(&file, &rows);
+        (rows, kernel) = through_rbf(file, &rows);
         outputs().map(|w| kernel.iter().zip(w).map(|(row, own)| own * dot(row, w)).sum::<f64>()).sum()
-    } else if options.scale.map_or(!data.features().is_sparse(), |scale| scale == Scale::Standard) {
-        weight
-            .iter()
-            .zip(variances(&rows, &weights).iter().cycle())
-            .map(|(w, variance)| w * w * variance)
-            .sum()
     } else {
-        dot(&weight, &weight)
+        let factors = penalty_factors(data, options);
+        weight.iter().zip(factors.iter().cycle()).map(|(w, factor)| w * w * factor).sum()
     };
-    if file.tensors.contains_key("offset") {
-        let offset = file.get("offset");
-        rows.iter_mut().for_each(|row| row.iter_mut().zip(&offset).for_each(|(x, offset)| *x -= offset));
-    }
-    let scores: Vec<Vec<f64>> =
-        rows.iter().map(|x| outputs().zip(&bias).map(|(w, b)| dot(w, x) + b).collect()).collect();
+    let score = |x: &Vec<f64>| outputs().zip(&intercepts).map(|(w, &b)| Compensated::dot(w, x) + b).collect();
+    let scores: Vec<Vec<Compensated>> = rows.iter().map(score).collect();
+    let loss = mean_loss(file, data.targets(), &scores, &row_weights(data, options.balanced));
+    // The one-class SVM's score is `w·x − ρ`.
+    let rho = if matches!(data.targets(), Targets::Unlabelled) { -intercepts[0].value() } else { 0.0 };
     let l2 = options.l2.first().copied().or(file.json["l2"].as_f64()).unwrap();
-    mean_loss(&file, data.targets(), &scores, &weights) + 0.5 * l2 * norm
+    loss - rho + 0.5 * l2 * norm
 }
