@@ -33,6 +33,19 @@ need_data() {
     mv "$CANDLE_LINEAR_DATA.part" "$CANDLE_LINEAR_DATA"
 }
 
+# banking77 as MiniLM embeddings. The encoder comes from the Hugging Face Hub.
+need_embeddings() {
+    need_python
+    [[ -z ${CANDLE_LINEAR_BANKING:-} ]] || return 0
+    export CANDLE_LINEAR_BANKING=$cache/banking77
+    [[ ! -d $CANDLE_LINEAR_BANKING ]] || return 0
+    need_apt xz-utils
+    tar -xJf ../shared/data/real.tar.xz -C "$scratch" ./banking77
+    rm -rf "$CANDLE_LINEAR_BANKING.part"
+    python tests/checks/embed_banking77.py "$scratch/banking77" "$CANDLE_LINEAR_BANKING.part"
+    mv "$CANDLE_LINEAR_BANKING.part" "$CANDLE_LINEAR_BANKING"
+}
+
 # The toolkit, with its stub in place of a driver: programs start, and find no card.
 need_cuda() {
     if [[ ! -x $cache/cuda/bin/nvcc ]]; then

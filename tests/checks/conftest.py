@@ -1,6 +1,7 @@
 """Checks that drive the built program. `.ci/run data examples mpi` builds it and runs them.
 
 CANDLE_LINEAR_DATA is a folder with `cifar-10-batches-bin` and `fashion-{train,test}.safetensors`.
+CANDLE_LINEAR_BANKING is the folder that `embed_banking77.py` writes.
 CANDLE_LINEAR_BIN is the program, and CANDLE_LINEAR_EXAMPLES the folder of built examples.
 """
 
