@@ -102,7 +102,9 @@ impl Problem {
         }
         distort(family, &mut features, random);
         let weights = row_weights(family, &scores, random);
-        let bias = method.0 == Kind::Unlabelled || random.random_bool(0.75);
+        // Without a bias, two columns of times need weights that cancel more exactly than `f32` allows.
+        let has_two_times = family == Offsets && features[0][1] > UNIX_TIME / 2.0;
+        let bias = method.0 == Kind::Unlabelled || random.random_bool(0.75) || has_two_times;
         let mut targets = method.targets(scores, random);
         if let Targets::Values { values, .. } = &mut targets
             && family == Offsets
