@@ -12,6 +12,7 @@ mod layer;
 mod losses;
 mod model_files;
 mod optima;
+mod optimum_cases;
 mod peers;
 mod problems;
 mod reference;
