@@ -10,15 +10,21 @@ Our time is the whole process from a default release build, reading and saving i
 up to five runs. A peer's is its fit or query alone, on data in memory in its own format, centred where
 there is a bias. It is told the optimum, and may stop as soon as it is within 1e-4 of it.
 
+With `--library`, our time is the `train` call alone, or `predict` for neighbours, on data in memory and with
+the same options: the median of up to nine calls in benches/probe. The sparse jobs are left out, since
+their peers are charged for reading. CANDLE_LINEAR_BIN and CANDLE_LINEAR_PROBE name builds to use.
+
 Unless a metric is named, a result is the relative distance above the best objective that anyone found,
 recomputed in float64. `>` marks a peer that had not got there when its time ran out. Time can also
 run out before a peer has found its loosest tolerance, so report figures from `--cap 0`, which sets no limit.
+With `--no-peers`, the result is the objective itself.
 """
 
 from pathlib import Path
 
 from harness import report
 from harness.contest import SMALL, Contest
+from harness.program import binary, probe
 from jobs import distances, images, shapes, sparse, tasks
 
 JOBS = {
@@ -35,19 +41,31 @@ def main() -> None:
     parser.add_argument("--cap", type=float, default=40, help="seconds for all of a peer's attempts, or 0")
     parser.add_argument("--small", action="store_true", help=f"the same jobs on about {SMALL:,} rows")
     parser.add_argument("--seed", type=int, default=0, help="above 0, other synthetic data of other shapes")
+    parser.add_argument("--library", action="store_true", help="time our library call, not our process")
+    parser.add_argument("--no-peers", action="store_true", help="only our times and passes")
     arguments = parser.parse_intermixed_args()
     if unknown := [name for name in arguments.jobs if name not in JOBS]:
         parser.error(f"there is no job {unknown[0]}; choose from {', '.join(JOBS)}")
     if arguments.cap < 0 or arguments.seed < 0:
         parser.error("--cap and --seed cannot be negative")
+    offered = [name for name, job in JOBS.items() if not (arguments.library and job in sparse.JOBS)]
+    if left_out := [name for name in arguments.jobs if name not in offered]:
+        parser.error(f"--library times the dense jobs, and {left_out[0]} is sparse")
 
     contest = Contest(
-        arguments.folder, arguments.quick, arguments.cap, small=arguments.small, seed=arguments.seed
+        arguments.folder,
+        arguments.quick,
+        arguments.cap,
+        program=probe if arguments.library else binary,
+        small=arguments.small,
+        seed=arguments.seed,
+        with_peers=not arguments.no_peers,
     )
     contest.program()
-    report.hardware(arguments.quick, "torch", "scikit-learn", "faiss-cpu", "liblinear-multicore", "snapml")
+    packages = ["torch", "scikit-learn", "faiss-cpu", "liblinear-multicore", "snapml"]
+    report.hardware(arguments.quick, *(packages if contest.with_peers else []))
     contest.header()
-    for name in arguments.jobs or JOBS:
+    for name in arguments.jobs or offered:
         JOBS[name](contest)
 
 

@@ -1,4 +1,4 @@
-"""Us beside a peer: our whole process against its fit or query alone."""
+"""Us beside a peer: our whole process, or our library call, against its fit or query alone."""
 
 import multiprocessing
 import os
@@ -17,7 +17,7 @@ import numpy as np
 
 from harness import report
 from harness.objective import Linear, Problem
-from harness.program import Command, Run, binary, median, run, scratch
+from harness.program import Command, Run, binary, median, probe, run, scratch
 
 TOLERANCE = 1e-4
 SMALL = 2000
@@ -109,12 +109,14 @@ class Contest:
     quick: bool
     cap: float
     program: Callable[[], Path] = binary
+    """`probe` takes the same commands as `binary`, and times the library call alone."""
     small: bool = False
     seed: int = 0
+    with_peers: bool = True
 
-    @staticmethod
-    def header() -> None:
-        report.header("Job", "Our s", "Our MB", "Our result", "Peer", "Its s", "Its result", "Speed-up")
+    def header(self) -> None:
+        theirs = ["Peer", "Its s", "Its result", "Speed-up"] if self.with_peers else ["Passes", "Gap"]
+        report.header("Job", "Our s", "Our MB", "Our result", *theirs)
 
     def size(self, rows: int) -> int:
         if self.quick:
@@ -138,25 +140,30 @@ class Contest:
     def train(self, source: Path, options: str) -> Command:
         return [self.program(), "train", source, *options.split(), "--out", self.model, "--json"]
 
+    def measure(self, command: Command) -> Run:
+        if self.program is not probe:
+            return median(command)
+        done = run(command)
+        return Run(done.json["seconds"], 0, done.output)
+
     def solve(self, problem: Problem, options: str) -> tuple[Run, float, float]:
         """Our timed run, its objective, and the objective of a run twenty times as exact."""
         command = self.train(problem.rows.path, f"{options} --l2 {problem.l2} --scale none")
-        ours = median(command)
+        ours = self.measure(command)
         value = problem.value(Linear.load(self.model))
         if abs(value - ours.json["objective"]) > TOLERANCE * value:
             raise RuntimeError(f"we report {ours.json['objective']}, but the objective is {value}")
         if not ours.json["converged"]:
             print(f"warning: we stopped uncertified with {options}: {ours.json['stop']}", file=sys.stderr)
-        run([*command, "--tol", TOLERANCE / 20, "--max-passes", 3 * ours.json["passes"]])
+        if self.with_peers:
+            run([*command, "--tol", TOLERANCE / 20, "--max-passes", max(3 * ours.json["passes"], 100)])
         return ours, value, min(value, problem.value(Linear.load(self.model)))
 
     def fit(self, job: str, problem: Problem, options: str, peers: Mapping[str, Fitter]) -> None:
-        self.race(job, problem, *self.solve(problem, options), peers)
-
-    def race(
-        self, job: str, problem: Problem, ours: Run, value: float, best: float, peers: Mapping[str, Fitter]
-    ) -> None:
         """Each result is the relative distance above the best objective that anyone found."""
+        ours, value, best = self.solve(problem, options)
+        if not self.with_peers:
+            return self.row_alone(job, ours, f"{value:.7g}")
         goal = Goal(problem, best * (1 + TOLERANCE))
         results = {name: capped(partial(peer, goal), self.cap) for name, peer in peers.items()}
         best = min([best, *(trial.value for trial, _ in results.values() if trial)])
@@ -167,11 +174,22 @@ class Contest:
 
     def score(self, job: str, command: Command, metric: str, peers: Mapping[str, Peer]) -> None:
         """For jobs with no common objective, each result is a metric of our `--json` output."""
-        ours = median(command)
+        ours = self.measure(command)
+        result = f"{metric} {ours.json[metric]:.4f}"
+        if not self.with_peers:
+            return self.row_alone(job, ours, result)
         for name, peer in peers.items():
             trial, cut_off = capped(peer, self.cap)
             theirs = (trial.seconds, f"{trial.value:.4f}") if trial else (cut_off, "unfinished")
-            self.row(job, ours, f"{metric} {ours.json[metric]:.4f}", name, *theirs, not trial)
+            self.row(job, ours, result, name, *theirs, not trial)
+
+    @staticmethod
+    def row_alone(job: str, ours: Run, result: str) -> None:
+        """Passes are those of the final fit. Neighbours have none, and no gap."""
+        passes, gap = ours.json.get("passes", ""), ours.json.get("gap")
+        report.row(
+            job, ours.seconds, ours.megabytes or "", result, passes, "" if gap is None else f"{gap:.1e}"
+        )
 
     @staticmethod
     def row(job: str, ours: Run, result: str, peer: str, seconds: float, theirs: str, short: bool) -> None:

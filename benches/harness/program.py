@@ -44,8 +44,9 @@ def binary(features: str = "default") -> Path:
 
 @functools.cache
 def probe() -> Path:
-    """benches/probe, which times parts of the library."""
-    return build("probe", "--bench", "probe")
+    """benches/probe, which times parts of the library: the one that CANDLE_LINEAR_PROBE names, or a build."""
+    named = os.environ.get("CANDLE_LINEAR_PROBE")
+    return Path(named).resolve() if named else build("probe", "--bench", "probe")
 
 
 def mpirun(ranks: int) -> list[str]:

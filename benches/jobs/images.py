@@ -8,7 +8,6 @@ import numpy as np
 from harness import data
 from harness.contest import Contest, Fitter
 from harness.objective import LOSSES, Problem
-from harness.program import median
 from jobs import peers
 
 
@@ -17,8 +16,9 @@ def cifar_softmax(contest: Contest) -> None:
     rivals = {
         "PyTorch L-BFGS": peers.pytorch,
         **peers.logistic_regressions("newton-cg"),
-        "plain candle, L-BFGS": peers.candle(),
     }
+    if contest.with_peers:
+        rivals["plain candle, L-BFGS"] = peers.candle()
     # The main job, and its peers are slow: they get twice the usual time.
     replace(contest, cap=2 * contest.cap).fit("CIFAR-10 softmax, λ 1e-3", problem, "", rivals)
 
@@ -26,9 +26,11 @@ def cifar_softmax(contest: Contest) -> None:
 def cifar_hinge(contest: Contest) -> None:
     rows = data.cifar(contest.folder, first=contest.first)
     ours, value, best = contest.solve(Problem(rows, LOSSES["hinge"], 1e-2), "--loss hinge")
-    softmax = median(contest.train(rows.path, "--l2 1e-3 --scale none"))
-    job, distance = "CIFAR-10 sum-rule hinge, λ 1e-2", f"{value / best - 1:.1e}"
-    contest.row(job, ours, distance, "our own softmax", softmax.seconds, "", short=False)
+    job = "CIFAR-10 sum-rule hinge, λ 1e-2"
+    if not contest.with_peers:
+        return contest.row_alone(job, ours, f"{value:.7g}")
+    softmax = contest.measure(contest.train(rows.path, "--l2 1e-3 --scale none"))
+    contest.row(job, ours, f"{value / best - 1:.1e}", "our own softmax", softmax.seconds, "", short=False)
 
 
 def cifar_ridge(contest: Contest) -> None:

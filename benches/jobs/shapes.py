@@ -9,8 +9,8 @@ from safetensors import safe_open
 
 from harness import data
 from harness.contest import Contest
-from harness.objective import LOSSES, Linear, Problem
-from harness.program import Run, probe, run
+from harness.objective import LOSSES, Problem
+from harness.program import probe, run
 from jobs import peers
 
 
@@ -41,11 +41,8 @@ def tall_and_wide(contest: Contest) -> None:
 
 def few_rows(contest: Contest) -> None:
     shape, problem = synthetic(contest, 300, 30, 3, "softmax")
-    *_, best = contest.solve(problem, "")
-    seconds = run([probe(), "train", problem.rows.path, problem.l2, contest.model]).json["seconds"]
-    value = problem.value(Linear.load(contest.model))
     rivals = peers.logistic_regressions("newton-cholesky", "lbfgs")
-    contest.race(f"Through the library, {shape}", problem, Run(seconds, 0, ""), value, best, rivals)
+    replace(contest, program=probe).fit(f"Through the library, {shape}", problem, "", rivals)
 
 
 def default_run(contest: Contest) -> None:

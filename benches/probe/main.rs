@@ -1,12 +1,22 @@
 //! Times one step for the Python benchmarks, and prints the result as JSON.
 
+#[allow(dead_code, reason = "the probe runs only some of the program's commands")]
+#[path = "../../src/cli/args.rs"]
+mod args;
+mod library;
+mod options;
 mod plain_candle;
+#[allow(dead_code, reason = "the probe prints only the JSON")]
+#[path = "../../src/cli/summary.rs"]
+mod summary;
 
 use std::time::Instant;
 
 use anyhow::{Result, bail};
+use args::{Arguments, Command};
+use candle_linear::Dataset;
 use candle_linear::io::{self, ReadOptions};
-use candle_linear::{Dataset, Scale, TrainOptions, train};
+use clap::Parser;
 use serde_json::{Value, json};
 
 fn read(path: &str) -> Result<Dataset> {
@@ -22,29 +32,27 @@ fn load(path: &str) -> Result<Value> {
     Ok(json!({"seconds": seconds, "rows": data.rows(), "bytes": bytes}))
 }
 
-/// The median of five fits.
-fn fit(data: &Dataset, l2: f64, out: &str) -> Result<Value> {
-    let options = TrainOptions { l2: vec![l2], scale: Some(Scale::None), ..Default::default() };
-    let mut times = Vec::new();
-    for _ in 0..5 {
-        let start = Instant::now();
-        let (model, _) = train(data, &options)?;
-        times.push(start.elapsed());
-        model.save(out)?;
+fn command(arguments: Arguments) -> Result<Value> {
+    // The pool is the one that a user of the library gets, unless `--threads` is given.
+    if let Some(threads) = arguments.threads {
+        rayon::ThreadPoolBuilder::new().num_threads(threads.into()).build_global()?;
     }
-    times.sort();
-    Ok(json!({"seconds": times[2].as_secs_f64()}))
+    match arguments.command {
+        Command::Train(arguments) => library::train(&arguments),
+        Command::Eval(arguments) => library::eval(&arguments.application),
+        _ => bail!("the probe times only `train` and `eval`"),
+    }
 }
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let result = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["load", data] => load(data)?,
-        ["train", data, l2, out] => fit(&read(data)?, l2.parse()?, out)?,
+        ["train" | "eval", ..] => command(Arguments::parse())?,
         ["candle", data, l2, target, out] => {
             plain_candle::fit(&read(data)?, l2.parse()?, target.parse()?, out)?
         }
-        _ => bail!("usage: probe load DATA | train DATA L2 OUT | candle DATA L2 TARGET OUT"),
+        _ => bail!("usage: probe load DATA | candle DATA L2 TARGET OUT | train ... | eval ..."),
     };
     println!("{result}");
     Ok(())
