@@ -3,6 +3,7 @@
 mod choosing;
 mod clusters;
 mod collinear;
+mod compensated;
 mod equivalences;
 mod hard_inputs;
 mod kernels_and_neighbors;
@@ -11,11 +12,13 @@ mod layer;
 mod losses;
 mod model_files;
 mod optima;
+mod optimum_cases;
 mod peers;
 mod problems;
 mod reference;
 mod refusals;
 mod saved;
+mod sweep;
 
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
