@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use candle_linear::io::ReadOptions;
+use candle_linear::io::{Format, ReadOptions};
 use candle_linear::neighbors::Metric;
 use candle_linear::{Backend, BasisKind, Loss, ModelKind, Multiclass, Scale, Task};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-const DATA: &str = "`digits`, `cifar10`, a table, an array or LIBSVM file, or a folder; several files are shards of one data set";
+const DATA: &str = "`digits`, `cifar10`, a table, an array or LIBSVM file, a folder, or `-` for standard input; several files are shards of one data set";
 
 /// Train linear models to a certified optimum, and save them as safetensors.
 #[derive(Parser)]
@@ -172,12 +172,32 @@ pub struct Columns {
     /// For ranking: a table of winner,loser, as row numbers from 0 or values of --id
     #[arg(long, value_name = "FILE")]
     pairs: Option<PathBuf>,
+    /// The format of the files [default: by their names, or else their contents]
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    format: Option<Format>,
+    /// The encoding of text files, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "LABEL")]
+    encoding: Option<String>,
 }
 
 impl Columns {
     pub fn read_options(&self, task: Task) -> ReadOptions {
-        let Self { label, weight, group, id, ignore, categorical, labels, pairs } = self.clone();
-        ReadOptions { task, label, weight, group, id, ignore, categorical, labels, pairs, share: None }
+        let Self { label, weight, group, id, ignore, categorical, labels, pairs, format, encoding } =
+            self.clone();
+        ReadOptions {
+            task,
+            label,
+            weight,
+            group,
+            id,
+            ignore,
+            categorical,
+            labels,
+            pairs,
+            format,
+            encoding,
+            share: None,
+        }
     }
 }
 

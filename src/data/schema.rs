@@ -1,5 +1,7 @@
 //! How users' inputs became features. A model stores this, so that prediction reads inputs the same way.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::task::Task;
@@ -72,6 +74,9 @@ pub struct TableSchema {
     pub unnamed_columns: Option<usize>,
     /// Whether the features are stored as sparse rows.
     pub sparse: bool,
+    /// For each column that had dates like `31/01/2024` or `1/31/2024`, whether the day came first.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub day_first: BTreeMap<String, bool>,
 }
 
 /// One column of a table and the features that it gives.

@@ -6,6 +6,7 @@ use walkdir::WalkDir;
 
 use super::cifar;
 use super::form::{FORMS, Form};
+use super::options::Format;
 use super::quote::quote_some;
 use super::request::Request;
 use super::source::{Entry, Source};
@@ -58,7 +59,7 @@ pub(super) fn survey(root: &Path, request: &Request) -> Result<Source> {
     }
     let (unfinished, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| is_writers_own(file));
     warn_of_left_out(root, &unfinished, "in folders whose names start with `_`", request);
-    let forms: Vec<_> = files.iter().map(|file| Form::of(file)).collect();
+    let forms: Vec<_> = forms(&files, request.options.format);
     let form = main_form(&forms).map_err(|error| error.in_file(root))?;
     let (mut wanted, mut stray) = (Vec::new(), Vec::new());
     for (file, its_form) in files.into_iter().zip(forms) {
@@ -85,7 +86,7 @@ fn sort_into_splits(root: &Path, files: Vec<PathBuf>, form: Form, request: &Requ
     let mut unused = Vec::new();
     for (file, &split) in files.into_iter().zip(&splits) {
         let class = top_folder(&file, usize::from(split.is_some())).filter(|_| form == Form::Pictures);
-        let entry = Entry { path: root.join(&file), class };
+        let entry = Entry { class, ..Entry::new(root.join(&file)) };
         match split {
             Some(Split::Train) => source.train.push(entry),
             None if unmarked_train => source.train.push(entry),
@@ -143,6 +144,21 @@ fn natural_key(name: &[u8]) -> Vec<u8> {
     key
 }
 
+/// The form of each file that may be data. Workbooks, JSON Lines and compressed files often accompany other
+/// data, so they count only where there is none.
+fn forms(files: &[PathBuf], format: Option<Format>) -> Vec<Option<Form>> {
+    if let Some(format) = format {
+        return files.iter().map(|file| (!is_paperwork(file)).then_some(format.into())).collect();
+    }
+    let is_plain = |file: &Path| {
+        let extension = file.extension().unwrap_or_default();
+        let mut others = ["xlsx", "jsonl", "ndjson"].into_iter().chain(Format::COMPRESSIONS);
+        !others.any(|other| extension.eq_ignore_ascii_case(other))
+    };
+    let has_plain = files.iter().any(|file| is_plain(file) && Form::of(file).is_some());
+    files.iter().map(|file| Form::of(file).filter(|_| !has_plain || is_plain(file))).collect()
+}
+
 /// Pictures if most data files are pictures, and otherwise the one form of the others.
 fn main_form(forms: &[Option<Form>]) -> Result<Form> {
     let (pictures, others): (Vec<Form>, Vec<Form>) =
@@ -150,7 +166,12 @@ fn main_form(forms: &[Option<Form>]) -> Result<Form> {
     if pictures.len() > others.len() {
         return Ok(Form::Pictures);
     }
-    let Some(&form) = others.first() else { refuse!(Data, "the folder holds no data; pass {FORMS}") };
+    let Some(&form) = others.first() else {
+        refuse!(
+            Data,
+            ["the folder holds no data of a known name; give its ", option("format"), ", or pass {FORMS}"]
+        )
+    };
     if let Some(other) = others.iter().find(|&&other| other != form) {
         let (form, other) = (form.name(), other.name());
         refuse!(Data, "the folder holds both {form} and {other}; name the files or the subfolder to use");

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use super::options::ReadOptions;
+use super::options::{Format, ReadOptions};
 use crate::error::refuse;
 use crate::message::option;
 use crate::{Result, Term};
 
 /// What a message offers when a source is not understood.
-pub(super) const FORMS: &str = "`digits`, `cifar10`, a .safetensors, .npz, .npy, .csv, .tsv, .parquet, .libsvm \
-    or .svm file, a picture, or a folder of such files or of CIFAR-10 binary batches";
+pub(super) const FORMS: &str = "`digits`, `cifar10`, a .safetensors, .npz, .npy, .csv, .tsv, .jsonl, .xlsx, \
+    .parquet, .libsvm or .svm file, a picture, or a folder of such files or of CIFAR-10 binary batches";
 
 /// Which reader a source needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,16 @@ pub(super) enum Form {
     Libsvm,
 }
 
+impl From<Format> for Form {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Csv | Format::Jsonl | Format::Xlsx => Self::Text,
+            Format::Libsvm => Self::Libsvm,
+            Format::Parquet => Self::Parquet,
+        }
+    }
+}
+
 impl Form {
     /// The form that a file's name suggests.
     pub fn of(path: &Path) -> Option<Self> {
@@ -33,10 +43,7 @@ impl Form {
             "bin" if path.file_name()?.to_str()?.to_ascii_lowercase().contains("_batch") => Self::Batches,
             "safetensors" | "npz" | "npy" => Self::Arrays,
             "png" | "jpg" | "jpeg" | "jfif" | "bmp" | "gif" | "webp" => Self::Pictures,
-            "parquet" | "pq" => Self::Parquet,
-            "csv" | "tsv" => Self::Text,
-            "libsvm" | "svm" => Self::Libsvm,
-            _ => return None,
+            _ => Format::of(path)?.into(),
         })
     }
 
@@ -72,6 +79,15 @@ impl Form {
                 Options,
                 [option("labels"), " is for features in .npy files, not for ", self.name(), "; leave it out"]
             );
+        }
+        if options.encoding.is_some() && !matches!(self, Self::Text | Self::Libsvm) {
+            refuse!(
+                Options,
+                [option("encoding"), " is for text files, not for ", self.name(), "; leave it out"]
+            );
+        }
+        if options.format.is_some() && self.is_public() {
+            refuse!(Options, [option("format"), " is for files, not for ", self.name(), "; leave it out"]);
         }
         if matches!(self, Self::Text | Self::Parquet) {
             return Ok(());

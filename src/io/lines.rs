@@ -1,10 +1,10 @@
 //! Cutting a text file into runs of whole lines that threads can read side by side.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
-use std::path::Path;
 
+use super::options::Format;
+use super::text::RowFile;
 use crate::error::refuse;
 use crate::{Error, Result};
 
@@ -15,24 +15,17 @@ const PIECE_BYTES: Range<u64> = 128 << 10..4 << 20;
 /// Pieces for each thread, so that one slow piece does not leave the other threads idle.
 const PIECES_PER_THREAD: u64 = 4;
 
-/// The given bytes of a file.
-pub(super) fn open(path: &Path, bytes: Range<u64>) -> io::Result<Take<File>> {
-    let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(bytes.start))?;
-    Ok(file.take(bytes.end - bytes.start))
-}
-
 /// Covers the file from byte `start` on with pieces that each end after a line break, or with the file.
-pub(super) fn pieces(path: &Path, mut start: u64) -> Result<Vec<Range<u64>>> {
-    let length = path.metadata().map_err(Error::io(path))?.len();
+pub(super) fn pieces(file: &RowFile, mut start: u64) -> Result<Vec<Range<u64>>> {
+    let length = file.size()?;
     let wanted = PIECES_PER_THREAD * rayon::current_num_threads() as u64;
     let step = (length / wanted).clamp(PIECE_BYTES.start, PIECE_BYTES.end);
     let mut pieces = Vec::new();
     while start < length {
         let from = length.min(start + step);
-        let rest = rest_of_line(path, from).map_err(Error::io(path))?;
+        let rest = rest_of_line(file, from).map_err(Error::io(&file.path))?;
         if rest >= LONGEST_ROW {
-            refuse!(Data, "{}: the line is longer than {} MiB", place(path, from), LONGEST_ROW >> 20);
+            refuse!(Data, "{}: the line is longer than {} MiB", place(file, from), LONGEST_ROW >> 20);
         }
         pieces.push(start..from + rest);
         start = from + rest;
@@ -41,8 +34,8 @@ pub(super) fn pieces(path: &Path, mut start: u64) -> Result<Vec<Range<u64>>> {
 }
 
 /// The bytes from `from` up to and including the next line break.
-fn rest_of_line(path: &Path, from: u64) -> io::Result<u64> {
-    let (mut reader, mut passed) = (BufReader::new(open(path, from..from + LONGEST_ROW)?), 0);
+fn rest_of_line(file: &RowFile, from: u64) -> io::Result<u64> {
+    let (mut reader, mut passed) = (BufReader::new(file.read(from..from + LONGEST_ROW)?), 0);
     loop {
         let bytes = reader.fill_buf()?;
         match (memchr::memchr2(b'\n', b'\r', bytes), bytes.len()) {
@@ -57,9 +50,16 @@ fn rest_of_line(path: &Path, from: u64) -> io::Result<u64> {
 }
 
 /// `FILE: line N` for the first text at or after byte `offset`. Lines are counted only for a message.
-pub(super) fn place(path: &Path, offset: u64) -> String {
+pub(super) fn place(file: &RowFile, offset: u64) -> String {
+    let path = file.path.display();
+    if file.is_converted() {
+        let reader = |text| csv::ReaderBuilder::new().has_headers(false).from_reader(text);
+        let before = file.read(0..offset).map_or(0, |text| reader(text).into_byte_records().count());
+        // JSON Lines have no header.
+        return format!("{path}: row {}", before + usize::from(file.format == Format::Xlsx));
+    }
     let (mut line, mut previous) = (1u64, 0);
-    let bytes = File::open(path).into_iter().flat_map(|file| BufReader::new(file).bytes());
+    let bytes = file.read(0..u64::MAX).into_iter().flat_map(|text| BufReader::new(text).bytes());
     for (byte, at) in bytes.map_while(io::Result::ok).zip(0..) {
         if at >= offset && !matches!(byte, b'\n' | b'\r') {
             break;
@@ -67,5 +67,5 @@ pub(super) fn place(path: &Path, offset: u64) -> String {
         line += u64::from(byte == b'\r' || (byte == b'\n' && previous != b'\r'));
         previous = byte;
     }
-    format!("{}: line {line}", path.display())
+    format!("{path}: line {line}")
 }

@@ -6,6 +6,7 @@ use super::folder;
 use super::form::{FORMS, Form};
 use super::request::Request;
 use super::source::{Entry, Source};
+use super::text::STANDARD_INPUT;
 use crate::error::refuse;
 use crate::{Error, Result};
 
@@ -50,6 +51,9 @@ fn named(path: &Path, request: &Request) -> Result<Source> {
         };
         return Ok(Source { form, train: vec![Entry::new("train")], test: vec![Entry::new("test")] });
     }
+    if path == Path::new(STANDARD_INPUT) {
+        return file(path, request);
+    }
     let metadata = match path.metadata() {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
             refuse!(Data, "{}: there is no such file or folder; pass {FORMS}", path.display())
@@ -59,8 +63,18 @@ fn named(path: &Path, request: &Request) -> Result<Source> {
     if metadata.is_dir() {
         return folder::survey(path, request);
     }
-    match Form::of(path) {
-        Some(form) => Ok(Source { form, train: vec![Entry::new(path)], test: Vec::new() }),
-        None => refuse!(Data, "{}: the name does not tell the format; pass {FORMS}", path.display()),
+    file(path, request)
+}
+
+/// One file, whose form follows from the options, or else its name, or else its contents.
+fn file(path: &Path, request: &Request) -> Result<Source> {
+    if request.share.size > 1 && !path.is_file() {
+        refuse!(Options, "{}: a pipe cannot be read by several processes; save it as a file", path.display());
     }
+    let mut entry = Entry::new(path);
+    let form = match request.options.format.map(Form::from).or(Form::of(path)) {
+        Some(form) => form,
+        None => entry.opened.insert(entry.open(request)?).format.into(),
+    };
+    Ok(Source { form, train: vec![entry], test: Vec::new() })
 }

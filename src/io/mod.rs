@@ -1,6 +1,6 @@
 //! Reading users' data: built-in and Hub data sets, arrays, pictures, tables and LIBSVM files.
 //!
-//! A source is a file, a folder, `digits` or `cifar10`. Several sources of one form are shards of one
+//! A source is a file, a folder, `-` for standard input, `digits` or `cifar10`. Several sources of one form are shards of one
 //! data set. `docs/data.md` describes every form.
 //!
 //! ```
@@ -41,12 +41,14 @@ mod parquet_file;
 mod pixels;
 mod quote;
 mod spelling;
+mod text;
 mod words;
 
 use std::path::Path;
 
 use form::Form;
-pub use options::{Purpose, ReadOptions};
+pub use options::{Format, Purpose, ReadOptions};
+use rayon::prelude::*;
 use request::Request;
 pub use share::Share;
 use source::Entry;
@@ -117,6 +119,7 @@ fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Datase
     let options = request.options;
     form.check_options(options)?;
     let paths: Vec<_> = entries.iter().map(|entry| entry.path.clone()).collect();
+    let open = || parallel::in_order(entries.par_iter().map(|entry| entry.open(request)));
     let mut data = match form {
         Form::Digits => digits::read(&paths[0].to_string_lossy(), request)?,
         #[cfg(feature = "hub")]
@@ -127,12 +130,13 @@ fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Datase
         }
         Form::Batches => cifar::read(&paths, request)?,
         Form::Arrays => arrays::read(&paths, request)?,
-        Form::Text | Form::Parquet => request.share.keep(table::read(&paths, request)?)?,
-        Form::Libsvm => request.share.keep(libsvm::read(&paths, request)?)?,
+        Form::Text | Form::Parquet => request.share.keep(table::read(&open()?, request)?)?,
+        Form::Libsvm => request.share.keep(libsvm::read(&open()?, request)?)?,
     };
     if let Some(pairs) = options.pairs.as_ref().filter(|_| request.task().is_some()) {
         let ids = data.row_names().filter(|_| matches!(data.schema, Schema::Table(_)));
-        data.targets = table::read_pairs(pairs, data.rows(), ids)?;
+        let pairs = text::RowFile::open(pairs, None, options.encoding.as_deref(), request.observer)?;
+        data.targets = table::read_pairs(&pairs, data.rows(), ids)?;
     }
     let name = if form.is_public() { Path::new(form.name()) } else { &paths[0] };
     mismatch::check(&data, request).map_err(|error| error.in_file(name))?;

@@ -1,6 +1,6 @@
 //! What a reader needs to know beyond the file itself.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::share::Share;
 use crate::{Inputs, Task};
@@ -26,8 +26,50 @@ pub struct ReadOptions {
     pub labels: Option<PathBuf>,
     /// For ranking: a table of `winner,loser`, as row numbers from 0 or values of the `id` column.
     pub pairs: Option<PathBuf>,
+    /// The format of every file, whatever its name and contents suggest.
+    pub format: Option<Format>,
+    /// The WHATWG label of the encoding of text files, such as `windows-1252`. By default UTF-8. A byte-order
+    /// mark takes precedence.
+    pub encoding: Option<String>,
     /// Keep only one process's share of the training rows.
     pub share: Option<Share>,
+}
+
+/// The format of a file of rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Format {
+    /// A text table, with any separator.
+    #[cfg_attr(feature = "cli", value(aliases = ["tsv", "table"]))]
+    Csv,
+    /// Sparse rows such as `1 3:0.5 17:2`.
+    #[cfg_attr(feature = "cli", value(aliases = ["svm", "svmlight"]))]
+    Libsvm,
+    /// A JSON object on each line.
+    #[cfg_attr(feature = "cli", value(alias = "ndjson"))]
+    Jsonl,
+    /// An Excel workbook.
+    Xlsx,
+    /// Apache Parquet.
+    Parquet,
+}
+
+impl Format {
+    pub(super) const COMPRESSIONS: [&str; 4] = ["gz", "bz2", "xz", "zst"];
+
+    /// The format that a file's name suggests, behind any extension for compression.
+    pub(super) fn of(path: &Path) -> Option<Self> {
+        Some(match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            packed if Self::COMPRESSIONS.contains(&packed) => return Self::of(Path::new(path.file_stem()?)),
+            "csv" | "tsv" => Self::Csv,
+            "libsvm" | "svm" => Self::Libsvm,
+            "jsonl" | "ndjson" => Self::Jsonl,
+            "xlsx" => Self::Xlsx,
+            "parquet" | "pq" => Self::Parquet,
+            _ => return None,
+        })
+    }
 }
 
 /// Why rows are being read.

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use super::form::Form;
+use super::options::ReadOptions;
 use super::request::Request;
+use super::text::RowFile;
 use crate::error::refuse;
 use crate::message::{message, option};
 use crate::{Message, Result};
@@ -12,11 +14,21 @@ use crate::{Message, Result};
 pub(super) struct Entry {
     pub path: PathBuf,
     pub class: Option<String>,
+    /// The file, if it had to be opened to find its form. A pipe cannot be opened twice.
+    pub opened: Option<RowFile>,
 }
 
 impl Entry {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), class: None }
+        Self { path: path.into(), class: None, opened: None }
+    }
+
+    /// The file as a table or LIBSVM rows.
+    pub fn open(&self, request: &Request) -> Result<RowFile> {
+        let ReadOptions { format, encoding, .. } = request.options;
+        self.opened
+            .clone()
+            .map_or_else(|| RowFile::open(&self.path, *format, encoding.as_deref(), request.observer), Ok)
     }
 }
 

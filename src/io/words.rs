@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::quote::quote;
 use super::spelling::unify;
-use crate::Result;
+use crate::message::{message, option};
+use crate::{Message, Result};
 
 /// One text for each row, with each distinct text stored once.
 #[derive(Debug, Default)]
@@ -30,7 +31,7 @@ impl Words {
 
     /// Adds a row, or says why not.
     #[inline]
-    pub fn push(&mut self, text: &[u8]) -> Result<(), String> {
+    pub fn push(&mut self, text: &[u8]) -> Result<(), Message> {
         let code = match self.places.get(text) {
             Some(&code) => code,
             None => self.code(utf8(text)?),
@@ -83,6 +84,13 @@ impl Words {
 }
 
 /// The text, or advice on its encoding.
-pub(super) fn utf8(text: &[u8]) -> Result<&str, String> {
-    str::from_utf8(text).map_err(|_| format!("{} is not UTF-8 text; save the file as UTF-8", quote(text)))
+pub(super) fn utf8(text: &[u8]) -> Result<&str, Message> {
+    str::from_utf8(text).map_err(|_| {
+        message![
+            quote(text),
+            " is not UTF-8 text; save the file as UTF-8, or give its ",
+            option("encoding"),
+            ", such as windows-1252"
+        ]
+    })
 }

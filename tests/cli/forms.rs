@@ -107,3 +107,22 @@ fn npy_test_rows_take_their_own_labels() {
     assert_eq!(folder.run(&format!("{train} --test-labels one-wrong.npy")).number("test_accuracy"), 0.75);
     folder.run(train).refuses(&["x.npy", "--test-labels"]);
 }
+
+#[test]
+fn standard_input_and_files_of_any_name_are_read() {
+    let sparse = "a 1:1\nb 2:1\n";
+    let folder =
+        Folder::with(&[("wine", WINE), ("sparse", sparse), ("d/train.dat", WINE), ("d/test.dat", WINE)]);
+    for name in ["wine", "sparse"] {
+        let piped = |arguments| {
+            Run::of(folder.command(arguments).stdin(std::fs::File::open(folder.path(name)).unwrap()))
+        };
+        folder.run(&format!("train {name} --l2 0.1 --out named")).text();
+        piped("train - --l2 0.1 --out piped").text();
+        assert_eq!(folder.read("piped"), folder.read("named"));
+        assert_eq!(piped("predict named -").text(), folder.run(&format!("predict named {name}")).text());
+    }
+    folder.run("train -").refuses(&["standard input", "empty"]);
+    folder.run("train d").refuses(&["--format"]);
+    assert!(folder.run("train d --format csv --l2 0.1 --json").number("test_accuracy") > 0.9);
+}

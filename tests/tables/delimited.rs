@@ -50,7 +50,7 @@ fn faults_are_refused_with_their_place() {
     csv(&CLEAN.replace("yes", "")).refuses(&["line 2", "\"label\"", "missing"]);
     csv(&CLEAN.replace("label", "sold")).refuses(&["`label`", "\"size\", \"price\", \"city\", \"sold\""]);
     csv(&CLEAN.replace("price", "size")).refuses(&["2 columns are called \"size\""]);
-    csv("price,label\n$5,a\n$7,b\n").refuses(&["line 2", "\"$5\""]);
+    csv("price,label\n$5,a\n€7,b\n").refuses(&["mixes units", "\"$5\", \"€7\""]);
     csv("day,label\n01/02/2024,a\n03/02/2024,b\n").refuses(&["line 2", "2024-01-31"]);
     csv("x,label\n").refuses(&["t.csv", "no rows"]);
     csv("").refuses(&["t.csv", "empty"]);
@@ -90,6 +90,71 @@ fn accents_match_however_they_are_encoded() {
 fn times_keep_every_second() {
     let text = "unix,at,label\n1700000001,2023-11-14T23:13:21+01:00,a\n1700000599,1970-01-02,b\n";
     assert_eq!(rows(&csv(text).says("dates").data()), [[1700000001., 1700000001.], [1700000599., 86400.]]);
+}
+
+#[test]
+fn the_row_names_of_r_are_no_feature() {
+    let quoted = "\"x\" \"city\" \"label\"\n\"1\" 5 \"New York\" \"a\"\n\"2\" 7 \"Oslo\" \"b\"\n";
+    for text in
+        ["x\tcity\tlabel\nr1\t5\tBern\ta\nr2\t7\tOslo\tb\n", "x,city,label\n1,5,Bern,a\n2,7,Oslo,b\n", quoted]
+    {
+        let data = csv(text).says("index").data();
+        assert_eq!(rows(&data), [[5., 1., 0.], [7., 0., 1.]]);
+        assert_eq!(rows(&evaluate(&data, "t.txt", text).data()), rows(&data));
+    }
+    csv("x,label\n1,5,a\n1,7,b\n").refuses(&["line 2", "3 cell(s)"]);
+}
+
+#[test]
+fn codes_among_numbers_make_text_and_a_slip_does_not() {
+    let spread: fn(usize) -> bool = |row| row % 4 == 0;
+    for is_code in [spread, |row| row >= 600] {
+        let ticket = |row: usize| format!("{}{}", if is_code(row) { "A/5 " } else { "" }, row % 40);
+        csv(&lines("ticket,label", 800, |row| format!("{},a", ticket(row))))
+            .says("\"ticket\" is text")
+            .data();
+    }
+    let column = |cell: fn(usize) -> Option<&'static str>| {
+        csv(&lines("x,label", 800, |row| {
+            format!("{},a", cell(row).map_or((row % 50).to_string(), str::to_owned))
+        }))
+    };
+    column(|row| (row == 700).then_some("1O")).refuses(&["line 702", "\"1O\""]);
+    column(|row| (row % 4 == 1).then_some("unknown")).refuses(&["line 3", "\"unknown\""]);
+}
+
+#[test]
+fn amounts_and_percentages_are_numbers() {
+    let text = "price,share,label\n\"$1,234.50\",12%,a\n-$5,-0.5 %,b\n($7.25),100%,a\n$-2,,b\n";
+    assert_eq!(rows(&csv(text).data()), [[1234.5, 0.12], [-5., -0.005], [-7.25, 1.], [-2., 0.12]]);
+    assert_eq!(rows(&csv("price;label\n1.234,50\u{a0}€;a\n-5,25 €;b\n").data()), [[1234.5], [-5.25]]);
+    csv("price,label\n$5,a\n$$7,b\n$8,b\n").refuses(&["line 3", "\"$$7\""]);
+}
+
+#[test]
+fn dates_may_be_spelt_in_any_settled_order() {
+    let table = |[early, late]: [&str; 2]| {
+        lines("day\tlabel", 400, |row| format!("{}\ta", if row < 399 { early } else { late }))
+    };
+    let clean = rows(&csv(&table(["2024-02-01", "2024-01-31 14:30:00"])).data());
+    for days in [
+        ["01.02.2024", "31.01.2024 14:30"],
+        ["2/1/2024", "1/31/2024 2:30:00 PM"],
+        ["2/1/24", "1/31/24 14:30"],
+        ["01-02-2024", "31-01-2024 14:30:00.000"],
+        ["1 Feb 2024", "31 January 2024 14:30"],
+        ["01-Feb-24", "31-JAN-2024 14:30"],
+        ["Feb 1, 2024", "January 31, 2024, 2:30 pm"],
+        ["2024/2/1", "2024-01-31 14:30"],
+    ] {
+        let data = csv(&table(days)).data();
+        assert_eq!(rows(&data), clean, "{days:?}");
+        // The model remembers the order, and a file that shows another is believed.
+        assert_eq!(rows(&predict(&data, "t.tsv", format!("day\tx\n{}\t1\n", days[0])).data()), clean[..1]);
+        assert_eq!(rows(&predict(&data, "t.csv", "day\n2/1/2024\n2/13/2024\n").data())[0], clean[0]);
+    }
+    csv(&table(["13/01/2024", "01/31/2024"])).refuses(&["line 401", "day first"]);
+    csv(&table(["13/01/2024", "31/02/2024"])).refuses(&["line 401", "not a date"]);
 }
 
 #[test]

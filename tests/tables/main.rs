@@ -1,6 +1,7 @@
 //! Tables and LIBSVM files, read through the public API.
 
 mod delimited;
+mod files;
 mod libsvm;
 mod parquet_files;
 mod targets;

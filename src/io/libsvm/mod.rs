@@ -3,12 +3,12 @@
 mod rows;
 
 use std::ops::Range;
-use std::path::PathBuf;
 
 use rayon::prelude::*;
 use rows::{EXAMPLE, Rows};
 
 use super::request::Request;
+use super::text::RowFile;
 use super::{labels, lines};
 use crate::error::refuse;
 use crate::simd::math::max_abs;
@@ -22,16 +22,16 @@ const LARGEST_EXACT: f32 = (1 << f32::MANTISSA_DIGITS) as f32;
 const TYPICAL_ENTRY: u64 = 8;
 
 /// Reads the files as consecutive rows of one sparse data set.
-pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
-    let (first, task) = (&paths[0], request.labelled_task());
+pub(super) fn read(files: &[RowFile], request: &Request) -> Result<Dataset> {
+    let (first, task) = (&files[0].path, request.labelled_task());
     let trained = request.inputs().map(trained_indices).transpose().map_err(|error| error.in_file(first))?;
-    let bytes: u64 = paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
+    let bytes = files.iter().map(RowFile::size).sum::<Result<u64>>()?;
     let entries = (bytes / TYPICAL_ENTRY) as usize;
     let mut rows = Rows { indices: room(entries), values: room(entries), ..Rows::default() };
-    for path in paths {
+    for file in files {
         // A few pieces at a time, so that little is held twice.
-        for wave in lines::pieces(path, 0)?.chunks(2 * rayon::current_num_threads()) {
-            let parts: Vec<_> = wave.par_iter().map(|piece| Rows::read(path, piece.clone(), task)).collect();
+        for wave in lines::pieces(file, 0)?.chunks(2 * rayon::current_num_threads()) {
+            let parts: Vec<_> = wave.par_iter().map(|piece| Rows::read(file, piece.clone(), task)).collect();
             for part in parts {
                 rows.append(&part?);
             }

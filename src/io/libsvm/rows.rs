@@ -2,11 +2,11 @@
 
 use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
 
 use crate::error::refuse;
 use crate::io::lines;
 use crate::io::quote::quote;
+use crate::io::text::RowFile;
 use crate::io::words::Words;
 use crate::matrix::LARGEST;
 use crate::message::{message, setting};
@@ -36,10 +36,11 @@ pub(super) struct Rows {
 
 impl Rows {
     /// Parses a run of whole lines. Labels are read only if there is a `task`.
-    pub fn read(path: &Path, piece: Range<u64>, task: Option<Task>) -> Result<Self> {
+    pub fn read(file: &RowFile, piece: Range<u64>, task: Option<Task>) -> Result<Self> {
         let mut text = Vec::with_capacity((piece.end - piece.start) as usize);
-        let file = lines::open(path, piece.clone());
-        file.and_then(|mut file| file.read_to_end(&mut text)).map_err(Error::io(path))?;
+        file.read(piece.clone())
+            .and_then(|mut bytes| bytes.read_to_end(&mut text))
+            .map_err(Error::io(&file.path))?;
         let entries = memchr::memchr_iter(b':', &text).count();
         let (indices, values) = (Vec::with_capacity(entries), Vec::with_capacity(entries));
         let mut rows = Self { indices, values, ..Self::default() };
@@ -50,7 +51,7 @@ impl Rows {
             if !line.is_empty()
                 && let Err(cause) = rows.push(line, task)
             {
-                refuse!(Data, [lines::place(path, piece.start + start as u64), ": ", cause]);
+                refuse!(Data, [lines::place(file, piece.start + start as u64), ": ", cause]);
             }
             start = end + 1;
         }
@@ -122,7 +123,7 @@ impl Rows {
             if label.eq_ignore_ascii_case(b"nan") {
                 return Err("the label is NaN; fill it in or drop the line".into());
             }
-            return Ok(self.labels.push(label)?);
+            return self.labels.push(label);
         }
         let start = self.numbers.len();
         for text in label.split(|&byte| byte == b',') {

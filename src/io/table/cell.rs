@@ -2,9 +2,17 @@
 
 use std::mem::discriminant;
 
-use arrow_array::types::TimestampMicrosecondType;
-use arrow_cast::parse::Parser;
 use unicode_normalization::UnicodeNormalization;
+
+use super::date;
+
+/// Signs that may stand before or after a number.
+pub(super) const UNITS: [char; 9] = ['%', '$', '€', '£', '¥', '₹', '₩', '₽', '₺'];
+/// Words among numbers are codes, not slips, if they fill this many cells, and make up these percentages of
+/// the filled cells and of the distinct values.
+const FEWEST_CODES: usize = 3;
+const CODE_CELLS_PERCENT: usize = 5;
+const CODE_VALUES_PERCENT: usize = 10;
 
 /// A cell as its file stores it.
 #[derive(Clone, Copy)]
@@ -28,7 +36,8 @@ pub(super) enum Kind {
 
 impl Kind {
     /// The kind that at least half of the filled cells, or of their distinct values, look like. Reading then
-    /// refuses the others by name, where calling the column text would hide them.
+    /// refuses the others by name, where calling the column text would hide them. But numbers among
+    /// which words are common, as in ticket numbers, are text.
     pub fn of<'a>(distinct: impl Iterator<Item = (&'a str, usize)>) -> Self {
         let kinds: Vec<(Self, usize)> = distinct
             .filter(|(text, _)| !is_missing(text))
@@ -36,21 +45,31 @@ impl Kind {
             .collect();
         let cells: usize = kinds.iter().map(|(_, count)| count).sum();
         let list = kinds.iter().map(|(kind, _)| *kind).find(|kind| matches!(kind, Self::List(_)));
-        let prevails = |candidate: &Self| {
+        // The distinct values and the cells of a kind.
+        let tally = |candidate: &Self| {
             let alike = kinds.iter().filter(|(kind, _)| discriminant(kind) == discriminant(candidate));
-            let (values, count) = alike.fold((0, 0), |(values, sum), (_, count)| (values + 1, sum + count));
+            alike.fold((0, 0), |(values, sum), (_, count)| (values + 1, sum + count))
+        };
+        let prevails = |candidate: &Self| {
+            let (values, count) = tally(candidate);
             values > 0 && (2 * count >= cells || 2 * values > kinds.len())
         };
-        [Self::Number, Self::Time].into_iter().chain(list).find(prevails).unwrap_or(Self::Text)
+        let (words, word_cells) = tally(&Self::Text);
+        let has_codes = word_cells >= FEWEST_CODES
+            && 100 * word_cells >= CODE_CELLS_PERCENT * cells
+            && 100 * words >= CODE_VALUES_PERCENT * kinds.len();
+        let number = (!has_codes).then_some(Self::Number);
+        number.into_iter().chain([Self::Time]).chain(list).find(prevails).unwrap_or(Self::Text)
     }
 
     /// What a cell was meant to be, even if it is written in a way that will be refused.
     pub fn of_one(text: &str) -> Self {
         let plain: String = text.nfkc().collect();
-        let bare = plain.trim_matches(['$', '€', '£', '¥', '%', '(', ')', '-', ' ']);
+        let bare =
+            plain.trim_matches(|letter| UNITS.contains(&letter) || ['(', ')', '-', ' '].contains(&letter));
         if [Notation::Point, Notation::Comma].iter().any(|notation| notation.number(bare).is_some()) {
             Self::Number
-        } else if time(text).is_some() || resembles_date(text) {
+        } else if date::iso(text).is_some() || date::resembles_date(text) {
             Self::Time
         } else {
             list(text).filter(|list| !list.is_empty()).map_or(Self::Text, |list| Self::List(list.len()))
@@ -97,8 +116,22 @@ impl Notation {
         fast_float2::parse(swapped).ok()
     }
 
-    /// A number, perhaps with grouped thousands, or a truth value as 0 or 1.
+    /// A number as a spreadsheet may show it: `12%` is 0.12, and `-$5`, `$-5` and `(5 €)` are all −5.
     pub fn number(self, text: &str) -> Option<f64> {
+        if let Some(number) = self.bare_number(text) {
+            return Some(number);
+        }
+        let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+        let negated = bracketed.or_else(|| text.strip_prefix(['-', '−']));
+        let amount = negated.unwrap_or(text);
+        let digits = amount.strip_prefix(UNITS).or_else(|| amount.strip_suffix(UNITS)).or(bracketed)?;
+        let size = self.bare_number(digits.trim()).filter(|&size| negated.is_none() || size >= 0.0)?;
+        let size = if amount.contains('%') { size / 100.0 } else { size };
+        Some(if negated.is_some() { -size } else { size })
+    }
+
+    /// A number, perhaps with grouped thousands, or a truth value as 0 or 1.
+    fn bare_number(self, text: &str) -> Option<f64> {
         if let Some(number) = self.plain_number(text.as_bytes()) {
             return Some(number);
         }
@@ -133,36 +166,6 @@ pub(super) fn is_missing(text: &str) -> bool {
     ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?"]
         .iter()
         .any(|marker| text.eq_ignore_ascii_case(marker))
-}
-
-/// An ISO 8601 date or time as seconds since 1970. Without a zone, it is in UTC.
-pub(super) fn time(text: &str) -> Option<f64> {
-    let microseconds = match text.as_bytes().get(4)? {
-        b'-' => TimestampMicrosecondType::parse(text),
-        b'/' => TimestampMicrosecondType::parse(&text.replacen('/', "-", 2)),
-        _ => None,
-    };
-    microseconds.map(|microseconds| microseconds as f64 / 1e6)
-}
-
-/// Whether the text starts like `31/01/2024`, `1/31/24` or `31 Jan 2024`.
-fn resembles_date(text: &str) -> bool {
-    const MONTHS: [&str; 12] =
-        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
-    let parts: Vec<&str> =
-        text.split(['/', '.', '-', ' ', ',']).filter(|part| !part.is_empty()).take(3).collect();
-    let count = |test: &dyn Fn(&str) -> bool| parts.iter().filter(|part| test(part)).count();
-    let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-    let short = count(&|part| digits(part) && part.len() <= 2);
-    let years = count(&|part| digits(part) && part.len() == 4);
-    let months = count(&|part| MONTHS.iter().any(|month| part.to_lowercase().starts_with(month)));
-    match (short, years, months) {
-        // 31.01.2024, 31 Jan 2024 and 31-Jan-24.
-        (2, 1, 0) | (1, 1, 1) | (2, 0, 1) => true,
-        // 1/31/24, but not a version such as 1.2.3.
-        (3, ..) => text.contains('/'),
-        _ => false,
-    }
 }
 
 /// Numbers in square brackets, as JSON, Python and NumPy print them.

@@ -46,7 +46,7 @@ impl Contents {
         let scanned = in_order(files.par_iter().map(|file| file.scan(fields, observer)))?;
         let parts: Vec<Part> = scanned.into_iter().flatten().collect();
         let Some(first) = parts.first() else {
-            refuse!(Data, "{}: there are no rows below the header", files[0].path.display());
+            refuse!(Data, "{}: there are no rows below the header", files[0].source.path.display());
         };
         let join_words = |at: usize| {
             let mut all = Words::default();

@@ -5,7 +5,6 @@
 
 use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
 
 use rayon::prelude::*;
 
@@ -16,6 +15,7 @@ use super::layout::{self, Layout};
 use super::part::Part;
 use crate::error::refuse;
 use crate::io::lines::{self, LONGEST_ROW};
+use crate::io::text::RowFile;
 use crate::message::message;
 use crate::{Error, Event, Message, Observer, Result};
 
@@ -45,14 +45,14 @@ enum Fault {
 
 /// Reads `fields`, which are in the given `columns`.
 pub(super) fn scan(
-    path: &Path,
+    file: &RowFile,
     layout: &Layout,
     fields: &[Field],
     columns: &[Place],
     observer: Observer,
 ) -> Result<Vec<Part>> {
-    let ranges = lines::pieces(path, layout.start)?;
-    let read = |bytes: Range<u64>| read_piece(path, bytes, layout, fields, columns);
+    let ranges = lines::pieces(file, layout.start)?;
+    let read = |bytes: Range<u64>| read_piece(file, bytes, layout, fields, columns);
     let guesses: Vec<_> = ranges.par_iter().cloned().map(read).collect();
     let (mut parts, mut unfinished, mut blanks, mut total) = (Vec::new(), None, 0, None);
     for (bytes, guess) in ranges.into_iter().zip(guesses) {
@@ -62,8 +62,8 @@ pub(super) fn scan(
             Some(start) => read(start..bytes.end),
         };
         let piece = piece.map_err(|fault| match fault {
-            Fault::Io(cause) => Error::io(path)(cause),
-            Fault::Row { start, cause } => Error::Data(message![lines::place(path, start), ": ", cause]),
+            Fault::Io(cause) => Error::io(&file.path)(cause),
+            Fault::Row { start, cause } => Error::Data(message![lines::place(file, start), ": ", cause]),
         })?;
         (unfinished, blanks) = (piece.unfinished, blanks + piece.blanks);
         if piece.part.rows > 0 {
@@ -72,15 +72,15 @@ pub(super) fn scan(
         }
     }
     if let Some(start) = unfinished {
-        refuse!(Data, "{}: a quote is opened but not closed; close or remove it", lines::place(path, start));
+        refuse!(Data, "{}: a quote is opened but not closed; close or remove it", lines::place(file, start));
     }
     if blanks > 0 {
         observer(Event::Note(
-            &format!("{}: skipped {blanks} row(s) with every cell empty", path.display()).into(),
+            &format!("{}: skipped {blanks} row(s) with every cell empty", file.path.display()).into(),
         ));
     }
     if let Some(start) = total {
-        let place = lines::place(path, start);
+        let place = lines::place(file, start);
         observer(Event::Warning(
             &format!("{place} looks like a row of totals; if it is one, delete it").into(),
         ));
@@ -89,13 +89,13 @@ pub(super) fn scan(
 }
 
 fn read_piece(
-    path: &Path,
+    file: &RowFile,
     bytes: Range<u64>,
     layout: &Layout,
     fields: &[Field],
     columns: &[Place],
 ) -> Result<Piece, Fault> {
-    let text = lines::open(path, bytes.clone()).map_err(Fault::Io)?.chain(END_MARK);
+    let text = file.read(bytes.clone()).map_err(Fault::Io)?.chain(END_MARK);
     let length = bytes.end - bytes.start + END_MARK.len() as u64;
     let (mut reader, mut record) = (layout::reader(text, layout.separator), csv::ByteRecord::new());
     let (mut part, mut blanks) = (Part::new(fields), 0);
@@ -124,7 +124,8 @@ fn read_piece(
             );
             return Err(Fault::Row { start, cause: cause.into() });
         }
-        if memchr::memchr2(b'\n', b'\r', record.as_slice()).is_some()
+        if !file.is_converted()
+            && memchr::memchr2(b'\n', b'\r', record.as_slice()).is_some()
             && record.iter().enumerate().any(|(column, cell)| layout.holds_rows(column, cell, record.len()))
         {
             return Err(Fault::Row { start, cause: STRAY_QUOTE.into() });

@@ -1,6 +1,7 @@
 //! A column to read, and how each of its cells is parsed and checked.
 
 use super::cell::{self, Cell, Kind, Notation};
+use super::date::Date;
 use crate::Message;
 use crate::io::quote::quote;
 use crate::io::words::{Words, utf8};
@@ -20,12 +21,21 @@ pub(super) struct Field {
     pub required: bool,
     /// Text is no longer kept once it has more distinct values than this.
     pub most_words: usize,
+    /// Whether dates like `01/02/2024` start with the day. Until that is known, all such dates are refused.
+    pub day_first: Option<bool>,
 }
 
 impl Field {
     /// A column of features, whose cells may be empty.
     pub fn feature(name: &str, kind: Kind) -> Self {
-        Self { name: name.to_owned(), kind, feature: true, required: false, most_words: usize::MAX }
+        Self {
+            name: name.to_owned(),
+            kind,
+            feature: true,
+            required: false,
+            most_words: usize::MAX,
+            day_first: None,
+        }
     }
 
     /// A column with another role, whose cells must be filled.
@@ -51,9 +61,7 @@ impl Field {
             Cell::List(_) => return Err("the cell is a list, but must be one number".into()),
             Cell::Text(text) => match utf8(cell::trim(text))?.trim() {
                 text if cell::is_missing(text) => f64::NAN,
-                text if self.kind == Kind::Time => cell::time(text).ok_or_else(|| {
-                    self.misfit(text, "a date written like 2024-01-31 or 2024-01-31 14:30:00")
-                })?,
+                text if self.kind == Kind::Time => self.time(text)?,
                 text => notation.number(text).ok_or_else(|| match notation {
                     Notation::Point => self.misfit(text, "a number written like -1234.5"),
                     Notation::Comma => self.misfit(text, "a number written like -1234,5"),
@@ -61,6 +69,24 @@ impl Field {
             },
         };
         if number.is_nan() && self.required { Err(EMPTY.into()) } else { usable(number) }
+    }
+
+    fn time(&self, text: &str) -> Result<f64, Message> {
+        let like = |example| self.misfit(text, &format!("a date written like {example}"));
+        match (Date::parse(text), self.day_first) {
+            (Some(Date::Certain(seconds)), _) => Ok(seconds),
+            (Some(Date::Ordered { day_first, .. }), Some(true)) => {
+                day_first.ok_or_else(|| like("the others, with the day first"))
+            }
+            (Some(Date::Ordered { month_first, .. }), Some(false)) => {
+                month_first.ok_or_else(|| like("the others, with the month first"))
+            }
+            (Some(Date::Ordered { .. }), None) => Err(message![
+                quote(text),
+                " may start with the day or the month, and no other cell shows which; write the dates like 2024-01-31"
+            ]),
+            (None, _) => Err(like("2024-01-31 or 2024-01-31 14:30:00")),
+        }
     }
 
     fn misfit(&self, text: &str, expected: &str) -> Message {
@@ -103,7 +129,7 @@ impl Field {
         match cell::trim(text) {
             b"" if self.required => Err(EMPTY.into()),
             _ if words.names.len() > self.most_words => Ok(()),
-            text => Ok(words.push(text)?),
+            text => words.push(text),
         }
     }
 }

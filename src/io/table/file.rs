@@ -1,7 +1,6 @@
 //! One file of a table, in either format, and its columns by name.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 
 use super::cell::{Kind, Notation};
 use super::columnar::Columnar;
@@ -11,16 +10,18 @@ use super::layout::Layout;
 use super::part::Part;
 use super::partition::Partition;
 use crate::error::refuse;
-use crate::io::form::Form;
+use crate::io::options;
 use crate::io::quote::{quote, quote_some};
 use crate::io::spelling::fold;
+use crate::io::text::RowFile;
+use crate::message::option;
 use crate::{Observer, Result};
 
 const PANDAS_INDEX_NAMES: [&str; 2] = ["Unnamed: 0", "__index_level_0__"];
 
 /// A file whose columns are known, and whose rows are yet to be read.
 pub(super) struct TableFile {
-    pub path: PathBuf,
+    pub source: RowFile,
     /// A column without a name of its own is `column1`, `column2` and so on.
     pub names: Vec<String>,
     /// The columns under each folded name.
@@ -49,17 +50,18 @@ fn numbered(column: usize) -> String {
 
 impl TableFile {
     /// `expected` says whether the user or the model knows a column by some name.
-    pub fn open(path: &Path, expected: &dyn Fn(&str) -> bool, observer: Observer) -> Result<Self> {
-        let (names, format) = if Form::of(path) == Some(Form::Parquet) {
+    pub fn open(source: &RowFile, expected: &dyn Fn(&str) -> bool, observer: Observer) -> Result<Self> {
+        let path = &source.path;
+        let (names, format) = if source.format == options::Format::Parquet {
             let file = Columnar::open(path).map_err(|error| error.in_file(path))?;
             (file.names(), Format::Parquet(file))
         } else {
-            let layout = Layout::of(path, expected, observer)?;
+            let layout = Layout::of(source, expected, observer)?;
             let names = layout.header.clone().unwrap_or_else(|| vec![String::new(); layout.columns]);
             (names, Format::Delimited(layout))
         };
         let mut file = Self {
-            path: path.to_owned(),
+            source: source.clone(),
             names: Vec::new(),
             places: HashMap::new(),
             format,
@@ -123,7 +125,7 @@ impl TableFile {
 
     /// The column with this name. Letter case counts only where it tells two columns apart.
     pub fn find(&self, name: &str) -> Result<usize> {
-        let file = self.path.display();
+        let file = self.source.path.display();
         let Some(alike) = self.places.get(&fold(name)) else {
             refuse!(Data, "{file}: there is no column {}; {}", quote(name), self.describe());
         };
@@ -148,8 +150,21 @@ impl TableFile {
             return Ok(partition.kind);
         }
         match &self.format {
-            Format::Delimited(layout) => Ok(layout.guess(column)),
-            Format::Parquet(file) => file.guess(column).map_err(|error| error.in_file(&self.path)),
+            Format::Delimited(layout) => match (layout.guess(column), layout.mixed_units(column)) {
+                (Kind::Number, Some(cells)) => {
+                    let (path, name, cells) =
+                        (self.source.path.display(), quote(&self.names[column]), quote_some(cells));
+                    refuse!(
+                        Data,
+                        [
+                            "{path}: column {name} mixes units, as in {cells}; convert them to one, or leave it out with ",
+                            option("ignore")
+                        ]
+                    )
+                }
+                (kind, _) => Ok(kind),
+            },
+            Format::Parquet(file) => file.guess(column).map_err(|error| error.in_file(&self.source.path)),
         }
     }
 
@@ -166,8 +181,10 @@ impl TableFile {
         let columns =
             fields.iter().map(|field| self.find(&field.name).map(place)).collect::<Result<Vec<_>>>()?;
         match &self.format {
-            Format::Delimited(layout) => delimited::scan(&self.path, layout, fields, &columns, observer),
-            Format::Parquet(file) => file.scan(fields, &columns).map_err(|error| error.in_file(&self.path)),
+            Format::Delimited(layout) => delimited::scan(&self.source, layout, fields, &columns, observer),
+            Format::Parquet(file) => {
+                file.scan(fields, &columns).map_err(|error| error.in_file(&self.source.path))
+            }
         }
     }
 }

@@ -1,14 +1,16 @@
 //! How a delimited file is laid out, judged from its first rows: separator, title, header and decimal mark.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
-use std::path::Path;
 
 use super::cell::{self, Kind, Notation};
 use crate::error::refuse;
 use crate::io::lines::{self, LONGEST_ROW};
+use crate::io::options::Format;
 use crate::io::quote::quote;
+use crate::io::text::RowFile;
 use crate::io::words::utf8;
+use crate::message::message;
 use crate::{Error, Event, Observer, Result};
 
 /// The separators tried. An earlier one wins a tie, since commas also occur within numbers.
@@ -72,26 +74,25 @@ pub(super) fn reader<R: Read>(bytes: R, separator: u8) -> csv::Reader<R> {
 }
 
 /// The first rows that are not blank, as `separator` cuts them.
-fn sample(path: &Path, separator: u8) -> Result<Vec<Row>> {
-    let mut reader = reader(lines::open(path, 0..LONGEST_ROW).map_err(Error::io(path))?, separator);
+fn sample(file: &RowFile, separator: u8) -> Result<Vec<Row>> {
+    let mut reader = reader(file.read(0..LONGEST_ROW).map_err(Error::io(&file.path))?, separator);
     let (mut rows, mut record) = (Vec::<Row>::new(), csv::ByteRecord::new());
     while rows.len() < SAMPLE_ROWS
         && (rows.len() < FEWEST_SAMPLE_ROWS || reader.position().byte() < SAMPLE_BYTES)
     {
         let start = reader.position().byte();
-        if !reader.read_byte_record(&mut record).map_err(|cause| Error::io(path)(cause.into()))? {
+        if !reader.read_byte_record(&mut record).map_err(|cause| Error::io(&file.path)(cause.into()))? {
             break;
         }
         if record.len() > MOST_COLUMNS {
             refuse!(
                 Data,
                 "{}: there are over {MOST_COLUMNS} columns; use an array file",
-                lines::place(path, start)
+                lines::place(file, start)
             );
         }
         let cells = record.iter().map(|cell| utf8(cell::trim(cell)).map(str::trim)).collect::<Result<_, _>>();
-        let cells =
-            cells.map_err(|cause| Error::Data(format!("{}: {cause}", lines::place(path, start)).into()))?;
+        let cells = cells.map_err(|cause| Error::Data(message![lines::place(file, start), ": ", cause]))?;
         let row = Row { start, end: reader.position().byte(), cells };
         if row.reach() > 0 {
             rows.push(row);
@@ -108,40 +109,76 @@ fn usual_width(rows: &[Row]) -> (usize, usize) {
 }
 
 /// The separator that cuts the most rows into the same number of cells, and the rows that it gives.
-fn find_separator(path: &Path) -> Result<(u8, Vec<Row>)> {
+fn find_separator(file: &RowFile) -> Result<(u8, Vec<Row>)> {
+    if file.is_converted() {
+        return Ok((b',', sample(file, b',')?));
+    }
     let (mut separator, mut rows, mut best) = (b',', Vec::new(), None);
     for candidate in SEPARATORS {
-        let sample = sample(path, candidate)?;
+        let sample = sample(file, candidate)?;
         let (width, count) = usual_width(&sample);
         let merit = Some((width > 1, count));
         if merit > best {
             (separator, rows, best) = (candidate, sample, merit);
         }
     }
+    if usual_width(&rows).0 == 1 {
+        let spaced = sample(file, b' ')?;
+        if is_spaced_table(&spaced) {
+            return Ok((b' ', spaced));
+        }
+    }
     Ok((separator, rows))
 }
 
-fn skip_titles(path: &Path, rows: &mut Vec<Row>, observer: Observer) {
+/// Whether rows cut at spaces are a table, as R and NumPy write by default, rather than one column of text.
+fn is_spaced_table(rows: &[Row]) -> bool {
+    let [first, rest @ ..] = rows else { return false };
+    let (width, count) = usual_width(rest);
+    let has_number = |row: &Row| row.cells.iter().any(|cell| cell.parse::<f64>().is_ok());
+    width >= 3
+        && count == rest.len()
+        && (width - 1..=width).contains(&first.cells.len())
+        && rest.iter().all(has_number)
+}
+
+fn skip_titles(file: &RowFile, rows: &mut Vec<Row>, observer: Observer) {
     let (width, _) = usual_width(rows);
     let titles = rows.iter().position(|row| !row.is_title(width)).unwrap_or(0);
     if titles > 0 {
         let title = quote(rows[0].cells.iter().collect::<Vec<_>>().join(" ").trim());
-        let note = format!("{}: skipped {titles} line(s) above the table, from {title} on", path.display());
+        let note =
+            format!("{}: skipped {titles} line(s) above the table, from {title} on", file.path.display());
         observer(Event::Note(&note.into()));
         rows.drain(..titles);
     }
 }
 
+/// Whether the header is one cell short because each row starts with a name of its own, as R writes them.
+fn has_row_names(rows: &[Row]) -> bool {
+    let [header, rows @ ..] = rows else { return false };
+    let (width, mut names) = (header.cells.len() + 1, HashSet::new());
+    header.cells.iter().all(is_word)
+        && rows.iter().any(|row| row.reach() == width)
+        && rows.iter().all(|row| row.cells.len() == width && names.insert(&row.cells[0]))
+}
+
 impl Layout {
     /// `expected` says whether the user or the model knows a column by some name.
-    pub fn of(path: &Path, expected: &dyn Fn(&str) -> bool, observer: Observer) -> Result<Self> {
-        let (separator, mut rows) = find_separator(path)?;
-        skip_titles(path, &mut rows, observer);
+    pub fn of(file: &RowFile, expected: &dyn Fn(&str) -> bool, observer: Observer) -> Result<Self> {
+        let (separator, mut rows) = find_separator(file)?;
+        let has_keys = file.format == Format::Jsonl;
+        if !has_keys {
+            skip_titles(file, &mut rows, observer);
+        }
         let Some(first) = rows.first() else {
-            refuse!(Data, "{}: the file is empty; a table needs a header and rows", path.display());
+            refuse!(Data, "{}: the file is empty; a table needs a header and rows", file.path.display());
         };
-        let columns = rows.iter().map(Row::reach).max().unwrap_or(0).min(first.cells.len());
         let start = first.start;
+        if has_row_names(&rows) {
+            rows[0].cells = [""].into_iter().chain(&rows[0].cells).collect();
+        }
+        let columns = rows.iter().map(Row::reach).max().unwrap_or(0).min(rows[0].cells.len());
         let mut layout = Self {
             separator,
             notation: Notation::Point,
@@ -151,14 +188,16 @@ impl Layout {
             start,
             sample: rows,
         };
-        if layout.starts_with_header(expected) {
+        if has_keys || layout.starts_with_header(expected) {
             let row = layout.sample.remove(0);
             let mut names: Vec<String> = row.cells.iter().take(columns).map(str::to_owned).collect();
             // NumPy writes its header as a comment.
             names[0] = names[0].trim_start_matches("# ").to_owned();
             (layout.header, layout.start) = (Some(names), row.end);
         }
-        layout.notation = layout.find_notation(path, observer);
+        if !file.is_converted() {
+            layout.notation = layout.find_notation(file, observer);
+        }
         Ok(layout)
     }
 
@@ -175,6 +214,14 @@ impl Layout {
         let mut counts = BTreeMap::new();
         self.cells(column).for_each(|cell| *counts.entry(cell).or_insert(0) += 1);
         Kind::of(counts.into_iter())
+    }
+
+    /// Two of the first cells of a column that are in different units, such as `$5` and `€5`.
+    pub fn mixed_units(&self, column: usize) -> Option<[&str; 2]> {
+        let mut marked =
+            self.cells(column).filter_map(|cell| Some((cell.matches(cell::UNITS).next()?, cell)));
+        let (unit, first) = marked.next()?;
+        marked.find(|(other, _)| *other != unit).map(|(_, cell)| [first, cell])
     }
 
     /// Whether `cell`, in `column` of a row of `width` cells, is whole rows between two stray quotes. Its
@@ -227,7 +274,7 @@ impl Layout {
     }
 
     /// The decimal mark under which more cells are numbers.
-    fn find_notation(&self, path: &Path, observer: Observer) -> Notation {
+    fn find_notation(&self, file: &RowFile, observer: Observer) -> Notation {
         let cells = || self.sample.iter().flat_map(|row| &row.cells);
         let Some(example) = cells().find(|cell| cell.contains(',') && Notation::Comma.number(cell).is_some())
         else {
@@ -238,7 +285,7 @@ impl Layout {
         let has_commas = commas > points || (commas == points && self.separator == b';');
         let notation = if has_commas { Notation::Comma } else { Notation::Point };
         if let Some(number) = notation.number(example) {
-            let reading = format!("{}: numbers like {example} are read as {number}", path.display());
+            let reading = format!("{}: numbers like {example} are read as {number}", file.path.display());
             if commas == points {
                 observer(Event::Warning(
                     &format!("{reading}; if that is wrong, save them without commas").into(),

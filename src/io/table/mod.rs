@@ -7,6 +7,7 @@
 mod cell;
 mod columnar;
 mod contents;
+mod date;
 mod delimited;
 mod describe;
 mod encode;
@@ -21,7 +22,6 @@ mod roles;
 mod targets;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 
 use contents::Store;
 use file::TableFile;
@@ -33,12 +33,13 @@ use super::options::ReadOptions;
 use super::quote::quote_some;
 use super::request::Request;
 use super::spelling::fold;
+use super::text::RowFile;
 use crate::error::refuse;
 use crate::{Column, Dataset, Result, Schema, TableSchema, Task};
 
 /// Reads the files as consecutive rows of one data set.
-pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
-    let first = &paths[0];
+pub(super) fn read(sources: &[RowFile], request: &Request) -> Result<Dataset> {
+    let first = &sources[0].path;
     let trained = match request.inputs().map(|inputs| &inputs.schema) {
         Some(Schema::Table(table)) => Some(table),
         Some(Schema::Image(_)) => refuse!(Data, "{}: the model needs pictures, not a table", first.display()),
@@ -46,15 +47,16 @@ pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
     };
     let expected = expected_names(trained, request.options);
     let expected = |name: &str| expected.contains(&fold(name));
-    let open = |(path, partitions): (&PathBuf, _)| {
-        let mut file = TableFile::open(path, &expected, request.observer)?;
+    let open = |(source, partitions)| {
+        let mut file = TableFile::open(source, &expected, request.observer)?;
         file.add_partitions(partitions);
         if let Some(trained) = trained.filter(|_| !file.has_header()) {
             name_by_position(&mut file, trained, request)?;
         }
         Ok(file)
     };
-    let files = paths.iter().zip(partition::find(paths, &expected)).map(open).collect::<Result<Vec<_>>>()?;
+    let files =
+        sources.iter().zip(partition::find(sources, &expected)).map(open).collect::<Result<Vec<_>>>()?;
     let roles = Roles::new(&files[0], request, trained)?;
     let reading = match (request.inputs(), trained) {
         (_, Some(trained)) => reading::by_name(&files, &roles, trained, request)?,
@@ -90,7 +92,7 @@ fn expected_names(trained: Option<&TableSchema>, options: &ReadOptions) -> HashS
 
 /// Names the columns of a file without a header as the model knows them, if that can be done in only one way.
 fn name_by_position(file: &mut TableFile, trained: &TableSchema, request: &Request) -> Result<()> {
-    let (path, count) = (file.path.display(), file.names.len());
+    let (path, count) = (file.source.path.display(), file.names.len());
     if trained.unnamed_columns == Some(count) {
         return Ok(());
     }

@@ -1,7 +1,6 @@
 //! A table of ranked pairs of rows: `winner,loser`.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use super::cell::Kind;
 use super::contents::{Contents, Store};
@@ -10,6 +9,7 @@ use super::file::TableFile;
 use crate::error::refuse;
 use crate::io::quote::quote;
 use crate::io::spelling::{Lookup, fold, meaning, value};
+use crate::io::text::RowFile;
 use crate::io::words::Words;
 use crate::message::{message, option};
 use crate::{Result, Targets};
@@ -17,8 +17,8 @@ use crate::{Result, Targets};
 const NAMES: [&str; 2] = ["winner", "loser"];
 
 /// Reads pairs among `rows` rows, named by `ids` or else by their numbers from 0.
-pub(in crate::io) fn read_pairs(path: &Path, rows: usize, ids: Option<&[String]>) -> Result<Targets> {
-    let file = path.display();
+pub(in crate::io) fn read_pairs(source: &RowFile, rows: usize, ids: Option<&[String]>) -> Result<Targets> {
+    let file = source.path.display();
     let mut places = HashMap::new();
     for (row, id) in ids.into_iter().flatten().enumerate() {
         if let Some(first) = places.insert(meaning(id), row) {
@@ -34,7 +34,7 @@ pub(in crate::io) fn read_pairs(path: &Path, rows: usize, ids: Option<&[String]>
         Some(_) => lookup.find(name),
         None => value(name).parse().ok().filter(|&row| row < rows),
     };
-    let mut table = TableFile::open(path, &|name| NAMES.contains(&fold(name).as_str()), &|_| {})?;
+    let mut table = TableFile::open(source, &|name| NAMES.contains(&fold(name).as_str()), &|_| {})?;
     if table.names.len() == 2 && !NAMES.iter().any(|name| table.has(name)) {
         if table.names.iter().all(|name| find(name).is_some()) {
             table.read_header_as_data();

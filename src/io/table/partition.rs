@@ -1,11 +1,12 @@
 //! Columns that are stored in the names of folders, as Hive, Spark and pandas write `city=Oslo/part-0.parquet`.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 
 use super::cell::Kind;
+use crate::io::text::RowFile;
 
 /// How an empty cell is written.
 const EMPTY: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -20,8 +21,8 @@ pub(super) struct Partition {
 
 /// The partition columns of each file. A folder such as `run=3` may merely hold the whole table, so a key
 /// is a column only if its value differs among the files, or if it is `expected` by the user or the model.
-pub(super) fn find(paths: &[PathBuf], expected: &dyn Fn(&str) -> bool) -> Vec<Vec<Partition>> {
-    let files: Vec<_> = paths.iter().map(|path| keys_and_values(path)).collect();
+pub(super) fn find(sources: &[RowFile], expected: &dyn Fn(&str) -> bool) -> Vec<Vec<Partition>> {
+    let files: Vec<_> = sources.iter().map(|source| keys_and_values(&source.path)).collect();
     let mut counts: HashMap<&str, BTreeMap<&str, usize>> = HashMap::new();
     for (name, value) in files.iter().flatten() {
         *counts.entry(name).or_default().entry(value).or_default() += 1;

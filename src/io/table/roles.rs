@@ -130,7 +130,7 @@ fn label_columns(file: &TableFile, request: &Request, trained: Option<&TableSche
     }
     let outputs = request.known_names().len();
     if task == Task::Regress && labels.len() != outputs {
-        let path = file.path.display();
+        let path = file.source.path.display();
         refuse!(
             Data,
             ["{path}: the model has {outputs} outputs; name a ", option("label"), " column for each"]
@@ -145,7 +145,7 @@ fn weight_column(file: &TableFile, request: &Request) -> Option<String> {
     match request.purpose {
         Purpose::Predict(_) => None,
         Purpose::Evaluate(_) if !file.has(name) => {
-            let path = file.path.display();
+            let path = file.source.path.display();
             request.note(format!("{path}: there is no column {}, so rows count equally", quote(name)));
             None
         }
@@ -159,7 +159,7 @@ fn default_label(file: &TableFile, options: &ReadOptions) -> Result<String> {
     let taken: Vec<String> =
         others.chain(&options.ignore).chain(&options.categorical).map(|name| fold(name)).collect();
     let is_free = |name: &&str| file.has(name) && !taken.iter().any(|taken| taken == name);
-    let path = file.path.display();
+    let path = file.source.path.display();
     match LABEL_NAMES.into_iter().filter(is_free).collect::<Vec<_>>()[..] {
         [name] => Ok(name.to_owned()),
         [] => refuse!(
