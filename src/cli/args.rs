@@ -18,6 +18,9 @@ pub struct Arguments {
     /// Print the result as one JSON value
     #[arg(long, global = true, help_heading = "General")]
     pub json: bool,
+    /// Also print details, such as the categories of each column
+    #[arg(long, short, global = true, help_heading = "General")]
+    pub verbose: bool,
     /// Threads to use [default: all cores]
     #[arg(long, global = true, help_heading = "General", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
@@ -166,6 +169,9 @@ pub struct Columns {
     /// Columns whose values are categories, even if they look like numbers
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     categorical: Vec<String>,
+    /// Columns whose values are numbers, even if they look like identifiers or codes
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    numeric: Vec<String>,
     /// Labels for features in a .npy file
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
@@ -182,7 +188,7 @@ pub struct Columns {
 
 impl Columns {
     pub fn read_options(&self, task: Task) -> ReadOptions {
-        let Self { label, weight, group, id, ignore, categorical, labels, pairs, format, encoding } =
+        let Self { label, weight, group, id, ignore, categorical, numeric, labels, pairs, format, encoding } =
             self.clone();
         ReadOptions {
             task,
@@ -192,6 +198,7 @@ impl Columns {
             id,
             ignore,
             categorical,
+            numeric,
             labels,
             pairs,
             format,
@@ -223,6 +230,15 @@ pub struct Predict {
     /// Add each output's raw score
     #[arg(long)]
     pub scores: bool,
+    /// Write to this file [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Columns of the table to copy in front of the answers, as a comma list
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    pub keep: Vec<String>,
+    /// What to call the column of answers
+    #[arg(long, value_name = "NAME", default_value = "prediction")]
+    pub prediction_name: String,
     #[command(flatten)]
     pub application: Application,
 }

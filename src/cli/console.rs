@@ -3,24 +3,32 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
-use candle_linear::Event;
+use candle_linear::{Event, Observer};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use crate::args::Arguments;
 use crate::flags::spell;
 
 pub struct Console {
     /// Of several ranks, only the first speaks.
     speaks: bool,
     pub json: bool,
+    verbose: bool,
     /// It is drawn only on a terminal.
     bar: ProgressBar,
 }
 
 impl Console {
-    pub fn new(speaks: bool, json: bool) -> Self {
+    pub fn new(speaks: bool, arguments: &Arguments) -> Self {
         let target = if speaks { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
-        Self { speaks, json, bar: ProgressBar::with_draw_target(None, target) }
+        Self {
+            speaks,
+            json: arguments.json,
+            verbose: arguments.verbose,
+            bar: ProgressBar::with_draw_target(None, target),
+        }
     }
 
     pub fn observe(&self, event: Event) {
@@ -28,6 +36,7 @@ impl Console {
             |template| self.bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
         match event {
             Event::Note(text) => self.say("note", &spell(text)),
+            Event::Detail(text) if self.verbose => self.say("note", &spell(text)),
             Event::Warning(text) => self.say("warning", &spell(text)),
             _ if self.bar.is_hidden() => {}
             Event::Step { job, done, total } => {
@@ -45,6 +54,18 @@ impl Console {
             }
             _ => {}
         }
+    }
+
+    /// Runs `work`, and prints its warnings after all of its notes, where they will be seen.
+    pub fn with_warnings_last<T>(&self, work: impl FnOnce(Observer) -> T) -> T {
+        let held = Mutex::new(Vec::new());
+        let warnings = || held.lock().unwrap_or_else(PoisonError::into_inner);
+        let outcome = work(&|event| match event {
+            Event::Warning(text) => warnings().push(spell(text)),
+            other => self.observe(other),
+        });
+        warnings().iter().for_each(|text| self.say("warning", text));
+        outcome
     }
 
     pub fn wrote(&self, path: &Path) {

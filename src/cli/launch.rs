@@ -18,9 +18,10 @@ fn count_in(variable: &str) -> Option<usize> {
     std::env::var(variable).ok()?.parse().ok()
 }
 
-/// The number of ranks that `mpirun` started.
+/// The number of ranks that `mpirun` or `srun` started. `srun --mpi=pmix` sets no size of MPI's own.
 fn ranks() -> usize {
-    count_in("OMPI_COMM_WORLD_SIZE").or_else(|| count_in("PMI_SIZE")).unwrap_or(1)
+    let slurm = || count_in("PMIX_RANK").and(count_in("SLURM_STEP_NUM_TASKS"));
+    count_in("OMPI_COMM_WORLD_SIZE").or_else(|| count_in("PMI_SIZE")).or_else(slurm).unwrap_or(1)
 }
 
 impl Launch {

@@ -22,7 +22,7 @@ use launch::Launch;
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let launch = Launch::new();
-    let console = Console::new(launch.cluster().rank() == 0, arguments.json);
+    let console = Console::new(launch.cluster().rank() == 0, &arguments);
     let result = without_panics(|| run(arguments, &launch, &console));
     console.clear();
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -9,15 +9,22 @@ use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use crate::args::Predict;
+
 /// Rows that one thread formats at a time.
 const BLOCK: usize = 1024;
 /// Blocks for each thread that are formatted before any is written.
 const BLOCKS_AHEAD: usize = 8;
 
-/// Everything that `predict` prints.
+/// What `predict` prints for a run of rows.
 pub struct Table<'a> {
+    pub arguments: &'a Predict,
     pub inputs: &'a Inputs,
     pub data: &'a Dataset,
+    /// The cells of the columns to keep, for all rows of `data`.
+    pub kept: &'a [Vec<String>],
+    /// The row of `data` that the predictions start at.
+    pub first: usize,
     pub predictions: &'a Predictions,
     pub extra: Option<Extra<'a>>,
 }
@@ -25,7 +32,7 @@ pub struct Table<'a> {
 /// Probabilities or scores, [rows, names].
 pub struct Extra<'a> {
     pub key: &'static str,
-    pub names: Vec<String>,
+    pub names: &'a [String],
     pub values: &'a [f32],
 }
 
@@ -90,18 +97,24 @@ impl Table<'_> {
         if json { self.write_json(&mut std::io::BufWriter::new(out)) } else { self.write_csv(out) }
     }
 
-    fn write_csv(&self, out: &mut impl Write) -> std::io::Result<()> {
-        let mut header = vec!["prediction".to_owned()];
+    fn write_header(&self, out: &mut impl Write) -> std::io::Result<()> {
+        let mut header = self.arguments.keep.clone();
+        header.push(self.arguments.prediction_name.clone());
         if matches!(self.predictions.decisions, Decisions::Values(_)) {
             header.extend(self.inputs.names.iter().skip(1).map(|name| format!("prediction {name}")));
         }
         header.extend(self.data.row_names().map(|_| self.name_column().to_owned()));
-        header.extend(self.extra.iter().flat_map(|extra| &extra.names).map(|name| inert(name).into_owned()));
+        header.extend(self.extra.iter().flat_map(|extra| extra.names).map(|name| inert(name).into_owned()));
         let mut writer = csv::Writer::from_writer(Vec::new());
         writer.write_record(header)?;
-        out.write_all(&writer.into_inner().map_err(|error| error.into_error())?)?;
+        out.write_all(&writer.into_inner().map_err(|error| error.into_error())?)
+    }
 
-        let rows = self.data.rows();
+    fn write_csv(&self, out: &mut impl Write) -> std::io::Result<()> {
+        if self.first == 0 {
+            self.write_header(out)?;
+        }
+        let rows = self.predictions.rows();
         let blocks: Vec<_> = (0..rows).step_by(BLOCK).map(|first| first..rows.min(first + BLOCK)).collect();
         for batch in blocks.chunks(BLOCKS_AHEAD * rayon::current_num_threads()) {
             let texts: Vec<_> = batch.par_iter().map(|rows| self.csv_rows(rows.clone())).collect();
@@ -113,12 +126,13 @@ impl Table<'_> {
     fn csv_rows(&self, rows: Range<usize>) -> std::io::Result<Vec<u8>> {
         let mut writer = csv::Writer::from_writer(Vec::new());
         for row in rows {
-            let name = self.data.row_names().map(|names| inert(&names[row]));
+            let name = self.data.row_names().map(|names| inert(&names[self.first + row]));
             let rest = (name.as_slice(), self.extra.as_ref().map_or(&[][..], |extra| extra.row(row)));
+            let kept: Vec<_> = self.kept.iter().map(|cells| inert(&cells[self.first + row])).collect();
             match self.answer(row) {
-                Answer::Label(label) => writer.serialize((inert(label), rest))?,
-                Answer::Labels(labels) => writer.serialize((inert(&labels.join(";")), rest))?,
-                Answer::Numbers(numbers) => writer.serialize((numbers, rest))?,
+                Answer::Label(label) => writer.serialize((kept, inert(label), rest))?,
+                Answer::Labels(labels) => writer.serialize((kept, inert(&labels.join(";")), rest))?,
+                Answer::Numbers(numbers) => writer.serialize((kept, numbers, rest))?,
             }
         }
         writer.into_inner().map_err(|error| error.into_error())
@@ -126,24 +140,30 @@ impl Table<'_> {
 
     /// A list with an object for each row.
     fn write_json(&self, out: &mut impl Write) -> std::io::Result<()> {
-        write!(out, "[")?;
-        for row in 0..self.data.rows() {
+        if self.first == 0 {
+            write!(out, "[")?;
+        }
+        for row in 0..self.predictions.rows() {
             let prediction = match self.answer(row) {
                 Answer::Label(label) => json!(label),
                 Answer::Labels(labels) => json!(labels),
                 Answer::Numbers(numbers) if numbers.len() == 1 => json!(numbers[0]),
                 Answer::Numbers(numbers) => json!(numbers),
             };
-            let mut object = json!({"prediction": prediction});
+            let kept = self.kept.iter().map(|cells| cells[self.first + row].as_str());
+            let mut object: serde_json::Value = self.arguments.keep.iter().cloned().zip(kept).collect();
+            object[&self.arguments.prediction_name] = prediction;
             if let Some(names) = self.data.row_names() {
-                object[self.name_column()] = json!(names[row]);
+                object[self.name_column()] = json!(names[self.first + row]);
             }
             if let Some(extra) = &self.extra {
                 object[extra.key] = extra.names.iter().cloned().zip(extra.row(row).iter().copied()).collect();
             }
-            write!(out, "{}\n{object}", if row == 0 { "" } else { "," })?;
+            write!(out, "{}\n{object}", if self.first + row == 0 { "" } else { "," })?;
         }
-        writeln!(out, "\n]")?;
+        if self.first + self.predictions.rows() == self.data.rows() {
+            writeln!(out, "\n]")?;
+        }
         out.flush()
     }
 }

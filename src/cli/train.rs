@@ -93,7 +93,7 @@ pub fn run(arguments: &Train, cluster: &dyn Cluster, console: &Console) -> anyho
         arguments.report.iter().try_for_each(|page| report::check(page, &out))?;
     }
 
-    let Splits { train, test } = read(arguments, cluster, observer)?;
+    let Splits { train, test } = console.with_warnings_last(|observer| read(arguments, cluster, observer))?;
     let (model, training) =
         train_with(&train, &options, observer, cluster).map_err(|error| error.in_file(&arguments.data[0]))?;
     if !leads {

@@ -98,6 +98,7 @@ impl Form {
             ("group", options.group.is_some()),
             ("id", options.id.is_some()),
             ("ignore", !options.ignore.is_empty()),
+            ("numeric", !options.numeric.is_empty()),
             ("categorical", !options.categorical.is_empty()),
         ];
         match columns.iter().find(|(_, given)| *given) {

@@ -53,7 +53,8 @@ use request::Request;
 pub use share::Share;
 use source::Entry;
 
-use crate::message::message;
+use crate::error::refuse;
+use crate::message::{message, option};
 use crate::{Dataset, Observer, Result, Schema};
 
 /// The rows to train on, and those that the source sets aside for testing.
@@ -97,10 +98,32 @@ pub fn read(
     options: &ReadOptions,
     observer: Observer,
 ) -> Result<Dataset> {
+    Ok(read_keeping(sources, purpose, options, &[], observer)?.0)
+}
+
+/// Like [`read`], and also gives the cells of a table's columns `keep` as text, column by column.
+pub fn read_keeping(
+    sources: &[impl AsRef<Path>],
+    purpose: Purpose,
+    options: &ReadOptions,
+    keep: &[String],
+    observer: Observer,
+) -> Result<(Dataset, Vec<Vec<String>>)> {
     let request = Request::new(purpose, options, observer)?;
     let source = locate::find(sources, &request)?;
     let testing = !request.is_training() && !source.test.is_empty();
-    read_split(source.form, if testing { &source.test } else { source.training()? }, &request)
+    let entries = if testing { &source.test } else { source.training()? };
+    if keep.is_empty() {
+        return Ok((read_split(source.form, entries, &request)?, Vec::new()));
+    }
+    if !matches!(source.form, Form::Text | Form::Parquet) || request.share.size > 1 {
+        refuse!(Options, [option("keep"), " copies the columns of a whole table; leave it out"]);
+    }
+    // The files are opened once for both readings, since a pipe cannot be opened again.
+    let files = entries.iter().map(|entry| entry.open(&request)).collect::<Result<Vec<_>>>()?;
+    let opened = |file: &text::RowFile| Entry { opened: Some(file.clone()), ..Entry::new(&file.path) };
+    let data = read_split(source.form, &files.iter().map(opened).collect::<Vec<_>>(), &request)?;
+    Ok((data, table::read_texts(&files, keep, &Request { observer: &|_| {}, ..request })?))
 }
 
 /// The 1,797 handwritten 8×8 digits of Alpaydin and Kaynak (CC BY 4.0), with every fifth picture of

@@ -22,6 +22,8 @@ pub struct ReadOptions {
     pub ignore: Vec<String>,
     /// A table's columns to read as categories, even if they look like numbers, dates or identifiers.
     pub categorical: Vec<String>,
+    /// A table's columns to read as numbers, even if they look like identifiers or codes.
+    pub numeric: Vec<String>,
     /// A `.npy` file of labels, for features in a `.npy` file.
     pub labels: Option<PathBuf>,
     /// For ranking: a table of `winner,loser`, as row numbers from 0 or values of the `id` column.

@@ -8,6 +8,8 @@ use crate::Message;
 pub enum Event<'a> {
     /// Something the user should know was done, such as filling empty cells.
     Note(&'a Message),
+    /// A note that few users need, such as the categories of one column.
+    Detail(&'a Message),
     /// Something that may be a mistake.
     Warning(&'a Message),
     /// A countable job has come this far. It is over when `done` reaches `total`.

@@ -13,13 +13,29 @@ pub(crate) fn require(bytes: f64, what: &str, way_out: impl Into<Message>) -> Re
     if bytes < SMALL {
         return Ok(());
     }
-    let report = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
-    let line = report.lines().find_map(|line| line.strip_prefix("MemAvailable:"));
-    let kilobytes = line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok());
-    let free = kilobytes.map_or(ASSUMED_FREE, |kilobytes| kilobytes * 1024.0);
+    let free = free_bytes().map_or(ASSUMED_FREE, |bytes| bytes as f64);
     if bytes > free {
         let (needed, free) = (bytes / 1e9, free / 1e9);
         refuse!(Options, ["{what} would need {needed:.1} GB of memory, and {free:.1} GB is free; ", way_out]);
     }
     Ok(())
+}
+
+/// What the machine has available, within any limit of the container's control group.
+fn free_bytes() -> Option<u64> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let available = Some(system.available_memory()).filter(|&bytes| bytes > 0)?;
+    // The group's own figure for free memory counts cached files as used, though they give way.
+    let allowed = system.cgroup_limits().map(|group| group.total_memory.saturating_sub(group.rss));
+    Some(allowed.map_or(available, |allowed| allowed.min(available)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_system_says_what_is_free() {
+        assert!(super::free_bytes().is_some_and(|bytes| bytes > 1 << 20));
+        assert!(super::require(1e18, "a job", "shrink it").is_err());
+    }
 }

@@ -132,3 +132,39 @@ fn many_rows_keep_their_order_and_a_closed_pipe_is_a_quiet_exit() {
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
 }
+
+#[test]
+fn a_submission_needs_no_other_tool() {
+    let test = "note,x,Id\n\"a, b\",0,007\n,9,008\n";
+    let folder = Folder::with(&[("train.csv", "x,label\n0,no\n1,no\n8,yes\n9,yes\n"), ("test.csv", test)]);
+    folder.run("train train.csv --l2 0.1 --out m").text();
+    assert_eq!(folder.run("predict m test.csv --keep Id --prediction-name Sold --out s.csv").text(), "");
+    let piped = std::fs::File::open(folder.path("test.csv")).unwrap();
+    let run = Run::of(folder.command("predict m - --format csv --keep Id,note").stdin(piped));
+    assert_eq!(run.text(), "Id,note,prediction\n007,\"a, b\",no\n008,,yes\n");
+    let objects = folder.run("predict m test.csv --keep Id --json").json();
+    assert_eq!(objects[1], serde_json::json!({"Id": "008", "prediction": "yes"}));
+
+    folder.run("predict m test.csv --keep absent --out s.csv").refuses(&["no column \"absent\""]);
+    folder.run("predict m digits --keep Id").refuses(&["--keep"]);
+    for name in ["m", "./test.csv"] {
+        folder.run(&format!("predict m test.csv --out {name}")).refuses(&["will not be replaced"]);
+    }
+    assert_eq!(folder.read("s.csv"), b"Id,Sold\n007,no\n008,yes\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn many_rows_of_many_classes_are_predicted_in_little_memory() {
+    let rows = |count| lines("n,x,label\n", count, |row| format!("r{row},{},c{}", row % 500, row % 500));
+    let folder = Folder::with(&[("few.csv", &rows(500)), ("many.csv", &rows(200_000))]);
+    folder.run("train few.csv --l2 1 --loss squared --out m").text();
+    let few = folder.run("predict m few.csv").table();
+    // All scores at once would take 400 MB.
+    let many = folder.run_limited("ulimit -d 300000", "predict m many.csv --keep n").table();
+    assert_eq!(many.len(), 200_001);
+    for (row, cells) in many[1..].iter().enumerate() {
+        assert_eq!(*cells, [format!("r{row}"), few[1 + row % 500][0].clone()]);
+    }
+    assert_eq!(folder.run("predict m many.csv --json").json().as_array().unwrap().len(), 200_000);
+}

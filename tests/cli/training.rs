@@ -85,3 +85,25 @@ fn memory_is_linear_in_the_rows() {
     let run = folder.run_limited("ulimit -d 400000", "train tall.safetensors --task rank --loss hinge");
     run.refuses(&["limit", "--loss squared-hinge"]);
 }
+
+#[test]
+fn columns_are_summed_up_before_the_warnings() {
+    let text = lines("n,city,kind,x,label\n", 40, |row| {
+        format!("{row},c{},k{},{},{}", row % 3, row % 2, row % 7, row / 20)
+    });
+    let folder = Folder::with(&[("t.csv", &text)]);
+    let said = folder.run("train t.csv --l2 0.1").stderr;
+    let [note, warning] = said.lines().collect::<Vec<_>>()[..] else { panic!("{said}") };
+    assert_eq!(note, "note: the columns give 6 feature(s): 1 of numbers, 2 of text");
+    assert!(warning.starts_with("warning: column \"n\" is left out") && warning.contains("--numeric"));
+    folder.run("train t.csv --l2 0.1 --verbose").warns(&["\"c0\", \"c1\", \"c2\""]);
+}
+
+#[test]
+fn a_slurm_launch_is_several_processes() {
+    let folder = Folder::with(&[]);
+    let slurm = [("PMIX_RANK", "0"), ("SLURM_STEP_NUM_TASKS", "4")];
+    if !cfg!(feature = "mpi") {
+        Run::of(folder.command("train digits").envs(slurm)).refuses(&["--features mpi"]);
+    }
+}

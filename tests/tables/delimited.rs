@@ -175,6 +175,18 @@ fn identifiers_give_no_features() {
 }
 
 #[test]
+fn a_column_that_numbers_the_rows_is_no_feature_unless_alone_or_asked_for() {
+    let text = lines("CustomerNo,x,label", 30, |row| format!("{},{},{}", row + 501, row % 7, row / 15));
+    let data = csv(&text).says("\"CustomerNo\" is left out").says("`numeric`").data();
+    assert_eq!(rows(&data)[..2], [[0.], [1.]]);
+    assert_eq!(rows(&predict(&data, "t.csv", "x\n5\n").data()), [[5.]]);
+    let asked = ReadOptions { numeric: strings(&["customerno"]), ..Default::default() };
+    assert_eq!(rows(&train("t.csv", &text, &asked).data())[1], [502., 1.]);
+    let alone = ReadOptions { ignore: strings(&["x"]), ..Default::default() };
+    assert_eq!(rows(&train("t.csv", &text, &alone).data())[1], [502.]);
+}
+
+#[test]
 fn many_categories_are_stored_sparse() {
     let text = lines("x,zip,label", 6000, |row| format!("{},{},{}", row % 5, row / 2, row % 2));
     let data =

@@ -47,7 +47,7 @@ fn read_files(files: &[(&str, &[u8])], purpose: Purpose, options: &ReadOptions) 
     let paths: Vec<_> = files.iter().map(write).collect();
     let messages = Mutex::new(String::new());
     let result = io::read(&paths, purpose, options, &|event| {
-        if let Event::Note(text) | Event::Warning(text) = event {
+        if let Event::Note(text) | Event::Detail(text) | Event::Warning(text) = event {
             *messages.lock().unwrap() += &format!("{text}\n");
         }
     });

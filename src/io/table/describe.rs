@@ -28,9 +28,10 @@ const SPARSE_WIDENING: usize = 8;
 /// `f32` keeps a column's detail if its numbers are smaller than this many times their range.
 const LARGEST_SIZE_TO_RANGE: f64 = 1e4;
 
-/// What each field becomes, or `None` where it is left out.
+/// What each field becomes, or `None` where it is left out. The user gave no kind for those at `guessed`.
 pub(super) fn columns(
     fields: &[Field],
+    guessed: &[usize],
     contents: &Contents,
     observer: Observer,
 ) -> Result<Vec<Option<Column>>> {
@@ -48,19 +49,39 @@ pub(super) fn columns(
             (_, Store::Words(words), _) => text_column(field, words, observer)?,
             (Kind::List(length), ..) => Some(Column::List { name, length }),
             (Kind::Time, _, Some(fill)) => {
-                observer(Event::Note(
+                observer(Event::Detail(
                     &format!("column {} holds dates, read as seconds since 1970", quote(&name)).into(),
                 ));
                 Some(Column::Time { name, fill })
             }
-            (_, Store::Blocks(place), Some(fill)) => {
-                warn_of_counter(&name, contents, *place, observer);
-                Some(Column::Number { name, fill })
-            }
+            (_, Store::Blocks(_), Some(fill)) => Some(Column::Number { name, fill }),
             _ => left_out(&name, "it has no values", observer),
         });
     }
+    leave_out_counters(&mut columns, guessed, contents, observer);
+    summarise(&columns, observer);
     Ok(columns)
+}
+
+/// Tells what the columns became, unless all are plain numbers.
+fn summarise(columns: &[Option<Column>], observer: Observer) {
+    let mut counts = [("numbers", 0), ("dates", 0), ("text", 0), ("lists", 0)];
+    for column in columns.iter().flatten() {
+        let kind = match column {
+            Column::Number { .. } => 0,
+            Column::Time { .. } => 1,
+            Column::Text { .. } => 2,
+            Column::List { .. } => 3,
+        };
+        counts[kind].1 += 1;
+    }
+    if counts[1..].iter().any(|&(_, count)| count > 0) {
+        let kinds =
+            counts.iter().filter(|(_, count)| *count > 0).map(|(kind, count)| format!("{count} of {kind}"));
+        let kinds = kinds.collect::<Vec<_>>().join(", ");
+        let features: usize = columns.iter().flatten().map(Column::features).sum();
+        observer(Event::Note(&message!["the columns give {features} feature(s): {kinds}"]));
+    }
 }
 
 fn left_out(name: &str, reason: impl Into<Message>, observer: Observer) -> Option<Column> {
@@ -84,20 +105,34 @@ fn fill(contents: &Contents, place: usize) -> Option<f64> {
     Some(lower.map_or(middle, |lower| lower.midpoint(middle)))
 }
 
-/// Row numbers give the label away whenever a file is sorted by it.
-fn warn_of_counter(name: &str, contents: &Contents, place: usize, observer: Observer) {
-    let mut steps = contents.filled(place).zip(contents.filled(place).skip(1));
-    if contents.rows >= FEWEST_IDENTIFIERS
-        && !contents.gaps.contains_key(&place)
-        && steps.all(|(a, b)| b - a == 1.0)
-    {
-        let name = quote(name);
-        observer(Event::Warning(&message![
-            "column {name} rises by 1 on every row; if it is an identifier, name it with ",
-            option("id"),
-            " or ",
-            option("ignore")
-        ]));
+/// Row numbers give the label away whenever a file is sorted by it, so they are kept only if nothing else is.
+fn leave_out_counters(
+    columns: &mut [Option<Column>],
+    guessed: &[usize],
+    contents: &Contents,
+    observer: Observer,
+) {
+    let counts_rows = |&at: &usize| {
+        let (Some(Column::Number { .. }), &Store::Blocks(place)) = (&columns[at], &contents.stores[at])
+        else {
+            return false;
+        };
+        let mut steps = contents.filled(place).zip(contents.filled(place).skip(1));
+        contents.rows >= FEWEST_IDENTIFIERS
+            && !contents.gaps.contains_key(&place)
+            && steps.all(|(a, b)| b - a == 1.0)
+    };
+    let counters: Vec<usize> = guessed.iter().copied().filter(counts_rows).collect();
+    if counters.len() == columns.iter().flatten().count() {
+        return;
+    }
+    for counter in counters.into_iter().filter_map(|at| columns[at].take()) {
+        let reason = message![
+            "it rises by 1 on every row, like an identifier; ",
+            option("numeric"),
+            " makes it a feature all the same"
+        ];
+        left_out(counter.name(), reason, observer);
     }
 }
 
@@ -126,7 +161,7 @@ fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Optio
     }
     let categories = unify(&words.names, &[]).names;
     let empty = if filled < words.codes.len() { ", where \"\" is an empty cell" } else { "" };
-    observer(Event::Note(
+    observer(Event::Detail(
         &format!(
             "column {} is text, and gives a 0/1 feature for each of {}{empty}",
             quote(name),

@@ -88,7 +88,7 @@ pub(super) fn matrix(
         );
     }
     let only_copies = encoder.steps.iter().all(|step| matches!(step.rule, Rule::Copy { .. }));
-    let is_complete = only_copies && contents.gaps.is_empty();
+    let is_complete = only_copies && encoder.features == encoder.width && contents.gaps.is_empty();
     let shard = |block: Block| match block.numbers {
         Numbers::Single(numbers) if is_complete && single => Matrix::from_vec(numbers, encoder.features),
         Numbers::Double(numbers) if is_complete => Matrix::from_vec(numbers, encoder.features),

@@ -23,7 +23,9 @@ mod targets;
 
 use std::collections::HashSet;
 
-use contents::Store;
+use cell::Kind;
+use contents::{Contents, Store};
+use field::Field;
 use file::TableFile;
 pub(super) use pairs::read_pairs;
 use reading::Reading;
@@ -37,8 +39,8 @@ use super::text::RowFile;
 use crate::error::refuse;
 use crate::{Column, Dataset, Result, Schema, TableSchema, Task};
 
-/// Reads the files as consecutive rows of one data set.
-pub(super) fn read(sources: &[RowFile], request: &Request) -> Result<Dataset> {
+/// Finds the columns of each file, and the table that the model was trained on, if any.
+fn open<'a>(sources: &[RowFile], request: &Request<'a>) -> Result<(Vec<TableFile>, Option<&'a TableSchema>)> {
     let first = &sources[0].path;
     let trained = match request.inputs().map(|inputs| &inputs.schema) {
         Some(Schema::Table(table)) => Some(table),
@@ -57,13 +59,34 @@ pub(super) fn read(sources: &[RowFile], request: &Request) -> Result<Dataset> {
     };
     let files =
         sources.iter().zip(partition::find(sources, &expected)).map(open).collect::<Result<Vec<_>>>()?;
+    Ok((files, trained))
+}
+
+/// The cells of the named columns as text, column by column.
+pub(super) fn read_texts(
+    sources: &[RowFile],
+    names: &[String],
+    request: &Request,
+) -> Result<Vec<Vec<String>>> {
+    let fields: Vec<Field> = names.iter().map(|name| Field::feature(name, Kind::Text)).collect();
+    let contents = Contents::read(&open(sources, request)?.0, &fields, request.observer)?;
+    let texts = |store: &Store| match store {
+        Store::Words(words) => words.spread(&words.names),
+        _ => unreachable!("every field is text"),
+    };
+    Ok(contents.stores.iter().map(texts).collect())
+}
+
+/// Reads the files as consecutive rows of one data set.
+pub(super) fn read(sources: &[RowFile], request: &Request) -> Result<Dataset> {
+    let (files, trained) = open(sources, request)?;
     let roles = Roles::new(&files[0], request, trained)?;
     let reading = match (request.inputs(), trained) {
         (_, Some(trained)) => reading::by_name(&files, &roles, trained, request)?,
         (Some(inputs), None) => reading::by_position(&files, &roles, inputs, request)?,
         (None, None) => reading::for_training(&files, &roles, request)?,
     };
-    assemble(reading, &files[0], &roles, request).map_err(|error| error.in_file(first))
+    assemble(reading, &files[0], &roles, request).map_err(|error| error.in_file(&sources[0].path))
 }
 
 fn assemble(reading: Reading, first: &TableFile, roles: &Roles, request: &Request) -> Result<Dataset> {
@@ -82,7 +105,8 @@ fn assemble(reading: Reading, first: &TableFile, roles: &Roles, request: &Reques
 
 /// The names whose presence shows that a row is the header.
 fn expected_names(trained: Option<&TableSchema>, options: &ReadOptions) -> HashSet<String> {
-    let lists = [&options.label, &options.ignore, &options.categorical].into_iter().flatten();
+    let lists =
+        [&options.label, &options.ignore, &options.categorical, &options.numeric].into_iter().flatten();
     let given = lists.chain([&options.weight, &options.group, &options.id].into_iter().flatten());
     let roles =
         trained.into_iter().flat_map(|table| table.labels.iter().chain(&table.group).chain(&table.id));

@@ -30,11 +30,17 @@ pub(super) fn for_training(files: &[TableFile], roles: &Roles, request: &Request
     let first = &files[0];
     let declared = request.options.categorical.iter().map(|name| first.find(name));
     let declared = declared.collect::<Result<HashSet<_>>>()?;
+    let numeric =
+        request.options.numeric.iter().map(|name| first.find(name)).collect::<Result<HashSet<_>>>()?;
     let (mut fields, mut guessed) = (Vec::new(), Vec::new());
     for column in roles.other_columns(first, request)? {
         let name = &first.names[column];
         if declared.contains(&column) {
             fields.push(Field { most_words: MOST_DECLARED_CATEGORIES, ..Field::feature(name, Kind::Text) });
+            continue;
+        }
+        if numeric.contains(&column) {
+            fields.push(Field::feature(name, Kind::Number));
             continue;
         }
         if !first.is_categorical(column) {
@@ -46,7 +52,7 @@ pub(super) fn for_training(files: &[TableFile], roles: &Roles, request: &Request
     fields.extend(roles.fields());
     let contents = read_correcting(files, &mut fields, &guessed, request)?;
 
-    let columns = describe::columns(&fields[..features], &contents, request.observer)
+    let columns = describe::columns(&fields[..features], &guessed, &contents, request.observer)
         .map_err(|error| error.in_file(&first.source.path))?;
     let sparse = describe::is_sparse(&columns, &contents);
     if sparse {

@@ -84,7 +84,8 @@ impl Roles {
         }
         let mut columns: Vec<usize> =
             (0..file.names.len()).filter(|column| !taken.contains(column)).collect();
-        let asked: HashSet<String> = options.categorical.iter().map(|name| fold(name)).collect();
+        let asked: HashSet<String> =
+            options.categorical.iter().chain(&options.numeric).map(|name| fold(name)).collect();
         columns.retain(|&column| {
             let name = fold(&file.names[column]);
             let what = match name.as_str() {
@@ -156,8 +157,12 @@ fn weight_column(file: &TableFile, request: &Request) -> Option<String> {
 /// The one column that has a label's name and no other role.
 fn default_label(file: &TableFile, options: &ReadOptions) -> Result<String> {
     let others = [&options.weight, &options.group, &options.id].into_iter().flatten();
-    let taken: Vec<String> =
-        others.chain(&options.ignore).chain(&options.categorical).map(|name| fold(name)).collect();
+    let taken: Vec<String> = others
+        .chain(&options.ignore)
+        .chain(&options.categorical)
+        .chain(&options.numeric)
+        .map(|name| fold(name))
+        .collect();
     let is_free = |name: &&str| file.has(name) && !taken.iter().any(|taken| taken == name);
     let path = file.source.path.display();
     match LABEL_NAMES.into_iter().filter(is_free).collect::<Vec<_>>()[..] {
