@@ -150,7 +150,7 @@ fn names_stay_text() {
         .collect();
     folder.write("data.csv", format!("<u>size,\"</svg><u \"\"b\"\">\",label\n{rows}"));
     for model in ["linear", "risk-score"] {
-        let page = folder.page(&format!("train data.csv --model {model}"));
+        let page = folder.page(&format!("train data.csv --numeric <u>size --model {model}"));
         assert!(!page.contains("<u") && !page.contains("R&D") && !page.contains("\"b\""));
         assert!(page.contains("&lt;u&gt;size") && page.contains("R&amp;D &#39;high&#39;"));
     }

@@ -140,7 +140,7 @@ fn a_process_may_have_no_rows() {
 #[test]
 fn what_cannot_be_split_is_refused_on_every_rank() {
     let [narrow, wide] = [3, 4].map(|columns| SOFTMAX.data((30, columns, 2), 4));
-    for (model, name) in [(ModelKind::Knn, "knn"), (ModelKind::RiskScore, "risk-score")] {
+    for (model, name) in [(ModelKind::Knn, "`model: Knn`"), (ModelKind::RiskScore, "`model: RiskScore`")] {
         assert_refused(
             train_shares(&shares(&wide, 2), &TrainOptions { model, ..Default::default() }),
             &[name, "split"],

@@ -229,27 +229,36 @@ impl Layout {
     /// over many lines, so otherwise the pieces must also resemble the columns that they would fall in.
     pub fn holds_rows(&self, column: usize, cell: &[u8], width: usize) -> bool {
         const MANY_LINES: usize = 8;
-        let (text, separator) = (String::from_utf8_lossy(cell), char::from(self.separator));
-        let lines: Vec<Vec<&str>> =
-            text.split(['\n', '\r']).map(|line| line.split(separator).collect()).collect();
-        let [first, between @ .., last] = &lines[..] else { return false };
-        let between: Vec<_> = between.iter().filter(|line| line[..] != [""]).collect();
-        let whole = between.iter().filter(|line| line.len() >= width).count();
-        let has_shape =
-            width > 1 && column + first.len() >= width && last.len() > column && 2 * whole >= between.len();
-        if !has_shape || separator == '\t' {
-            return has_shape;
+        let Some(first_break) = memchr::memchr2(b'\n', b'\r', cell) else { return false };
+        let last_break = memchr::memrchr2(b'\n', b'\r', cell).unwrap_or(first_break);
+        let (first, last) = (&cell[..first_break], &cell[last_break + 1..]);
+        let cells_in = |line: &[u8]| 1 + memchr::memchr_iter(self.separator, line).count();
+        if width == 1 || column + cells_in(first) < width || cells_in(last) <= column {
+            return false;
         }
-        let is_exact = column + first.len() == width && last.len() == column + 1;
-        if is_exact && between.len() >= MANY_LINES && between.iter().all(|line| line.len() == width) {
+        let between = cell[first_break..last_break].split(|byte| matches!(byte, b'\n' | b'\r'));
+        let between: Vec<usize> = between.filter(|line| !line.is_empty()).map(cells_in).collect();
+        if 2 * between.iter().filter(|&&cells| cells >= width).count() < between.len() {
+            return false;
+        }
+        if self.separator == b'\t' {
             return true;
         }
-        let resembles = |&(at, piece): &(usize, &&str)| {
+        if column + cells_in(first) != width || cells_in(last) != column + 1 {
+            return false;
+        }
+        if between.len() >= MANY_LINES && between.iter().all(|&cells| cells == width) {
+            return true;
+        }
+        let ([first, last], separator) =
+            ([first, last].map(String::from_utf8_lossy), char::from(self.separator));
+        let resembles = |&(at, piece): &(usize, &str)| {
             let (piece, kind) = (piece.trim(), Kind::of_one(piece.trim()));
             self.cells(at).any(|known| known == piece || (kind != Kind::Text && Kind::of_one(known) == kind))
         };
-        let pieces = (column..).zip(first).skip(1).chain((0..column).zip(last));
-        is_exact && 2 * pieces.filter(resembles).count() >= width
+        let pieces =
+            (column..).zip(first.split(separator)).skip(1).chain((0..column).zip(last.split(separator)));
+        2 * pieces.filter(resembles).count() >= width
     }
 
     /// Whether the first row has a known name, has words above numbers, or is unlike the rows below.
