@@ -5,7 +5,6 @@ use crate::{Inputs, Result, Task};
 
 /// A model's answers, with the scores and probabilities behind them.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Predictions {
     /// The answer for each row.
     pub decisions: Decisions,
