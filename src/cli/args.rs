@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use candle_linear::io::ReadOptions;
+use candle_linear::io::{Format, ReadOptions};
 use candle_linear::neighbors::Metric;
 use candle_linear::{Backend, BasisKind, Loss, ModelKind, Multiclass, Scale, Task};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-const DATA: &str = "`digits`, `cifar10`, a table, an array or LIBSVM file, or a folder; several files are shards of one data set";
+const DATA: &str = "`digits`, `cifar10`, a table, an array or LIBSVM file, a folder, or `-` for standard input; several files are shards of one data set";
 
 /// Train linear models to a certified optimum, and save them as safetensors.
 #[derive(Parser)]
@@ -18,6 +18,9 @@ pub struct Arguments {
     /// Print the result as one JSON value
     #[arg(long, global = true, help_heading = "General")]
     pub json: bool,
+    /// Also print details, such as the categories of each column
+    #[arg(long, short, global = true, help_heading = "General")]
+    pub verbose: bool,
     /// Threads to use [default: all cores]
     #[arg(long, global = true, help_heading = "General", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
@@ -166,18 +169,42 @@ pub struct Columns {
     /// Columns whose values are categories, even if they look like numbers
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     categorical: Vec<String>,
+    /// Columns whose values are numbers, even if they look like identifiers or codes
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    numeric: Vec<String>,
     /// Labels for features in a .npy file
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
     /// For ranking: a table of winner,loser, as row numbers from 0 or values of --id
     #[arg(long, value_name = "FILE")]
     pairs: Option<PathBuf>,
+    /// The format of the files [default: by their names, or else their contents]
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    format: Option<Format>,
+    /// The encoding of text files, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "LABEL")]
+    encoding: Option<String>,
 }
 
 impl Columns {
     pub fn read_options(&self, task: Task) -> ReadOptions {
-        let Self { label, weight, group, id, ignore, categorical, labels, pairs } = self.clone();
-        ReadOptions { task, label, weight, group, id, ignore, categorical, labels, pairs, share: None }
+        let Self { label, weight, group, id, ignore, categorical, numeric, labels, pairs, format, encoding } =
+            self.clone();
+        ReadOptions {
+            task,
+            label,
+            weight,
+            group,
+            id,
+            ignore,
+            categorical,
+            numeric,
+            labels,
+            pairs,
+            format,
+            encoding,
+            share: None,
+        }
     }
 }
 
@@ -203,6 +230,15 @@ pub struct Predict {
     /// Add each output's raw score
     #[arg(long)]
     pub scores: bool,
+    /// Write to this file [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Columns of the table to copy in front of the answers, as a comma list
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    pub keep: Vec<String>,
+    /// What to call the column of answers
+    #[arg(long, value_name = "NAME", default_value = "prediction")]
+    pub prediction_name: String,
     #[command(flatten)]
     pub application: Application,
 }

@@ -1,6 +1,6 @@
 //! Reading users' data: built-in and Hub data sets, arrays, pictures, tables and LIBSVM files.
 //!
-//! A source is a file, a folder, `digits` or `cifar10`. Several sources of one form are shards of one
+//! A source is a file, a folder, `-` for standard input, `digits` or `cifar10`. Several sources of one form are shards of one
 //! data set. `docs/data.md` describes every form.
 //!
 //! ```
@@ -41,17 +41,20 @@ mod parquet_file;
 mod pixels;
 mod quote;
 mod spelling;
+mod text;
 mod words;
 
 use std::path::Path;
 
 use form::Form;
-pub use options::{Purpose, ReadOptions};
+pub use options::{Format, Purpose, ReadOptions};
+use rayon::prelude::*;
 use request::Request;
 pub use share::Share;
 use source::Entry;
 
-use crate::message::message;
+use crate::error::refuse;
+use crate::message::{message, option};
 use crate::{Dataset, Observer, Result, Schema};
 
 /// The rows to train on, and those that the source sets aside for testing.
@@ -95,10 +98,32 @@ pub fn read(
     options: &ReadOptions,
     observer: Observer,
 ) -> Result<Dataset> {
+    Ok(read_keeping(sources, purpose, options, &[], observer)?.0)
+}
+
+/// Like [`read`], and also gives the cells of a table's columns `keep` as text, column by column.
+pub fn read_keeping(
+    sources: &[impl AsRef<Path>],
+    purpose: Purpose,
+    options: &ReadOptions,
+    keep: &[String],
+    observer: Observer,
+) -> Result<(Dataset, Vec<Vec<String>>)> {
     let request = Request::new(purpose, options, observer)?;
     let source = locate::find(sources, &request)?;
     let testing = !request.is_training() && !source.test.is_empty();
-    read_split(source.form, if testing { &source.test } else { source.training()? }, &request)
+    let entries = if testing { &source.test } else { source.training()? };
+    if keep.is_empty() {
+        return Ok((read_split(source.form, entries, &request)?, Vec::new()));
+    }
+    if !matches!(source.form, Form::Text | Form::Parquet) || request.share.size > 1 {
+        refuse!(Options, [option("keep"), " copies the columns of a whole table; leave it out"]);
+    }
+    // The files are opened once for both readings, since a pipe cannot be opened again.
+    let files = entries.iter().map(|entry| entry.open(&request)).collect::<Result<Vec<_>>>()?;
+    let opened = |file: &text::RowFile| Entry { opened: Some(file.clone()), ..Entry::new(&file.path) };
+    let data = read_split(source.form, &files.iter().map(opened).collect::<Vec<_>>(), &request)?;
+    Ok((data, table::read_texts(&files, keep, &Request { observer: &|_| {}, ..request })?))
 }
 
 /// The 1,797 handwritten 8×8 digits of Alpaydin and Kaynak (CC BY 4.0), with every fifth picture of
@@ -117,6 +142,7 @@ fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Datase
     let options = request.options;
     form.check_options(options)?;
     let paths: Vec<_> = entries.iter().map(|entry| entry.path.clone()).collect();
+    let open = || parallel::in_order(entries.par_iter().map(|entry| entry.open(request)));
     let mut data = match form {
         Form::Digits => digits::read(&paths[0].to_string_lossy(), request)?,
         #[cfg(feature = "hub")]
@@ -127,12 +153,13 @@ fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Datase
         }
         Form::Batches => cifar::read(&paths, request)?,
         Form::Arrays => arrays::read(&paths, request)?,
-        Form::Text | Form::Parquet => request.share.keep(table::read(&paths, request)?)?,
-        Form::Libsvm => request.share.keep(libsvm::read(&paths, request)?)?,
+        Form::Text | Form::Parquet => request.share.keep(table::read(&open()?, request)?)?,
+        Form::Libsvm => request.share.keep(libsvm::read(&open()?, request)?)?,
     };
     if let Some(pairs) = options.pairs.as_ref().filter(|_| request.task().is_some()) {
         let ids = data.row_names().filter(|_| matches!(data.schema, Schema::Table(_)));
-        data.targets = table::read_pairs(pairs, data.rows(), ids)?;
+        let pairs = text::RowFile::open(pairs, None, options.encoding.as_deref(), request.observer)?;
+        data.targets = table::read_pairs(&pairs, data.rows(), ids)?;
     }
     let name = if form.is_public() { Path::new(form.name()) } else { &paths[0] };
     mismatch::check(&data, request).map_err(|error| error.in_file(name))?;
