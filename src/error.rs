@@ -15,6 +15,9 @@ pub enum Error {
     /// The options contradict each other or the data.
     #[error("{0}")]
     Options(Message),
+    /// Training ended far from a certified optimum, and the options set no limit on its passes.
+    #[error("{0}")]
+    NotConverged(Message),
     /// A model file is damaged, or is not a model.
     #[error("{0}")]
     Model(Message),
@@ -46,6 +49,7 @@ impl Error {
         match self {
             Self::Data(message)
             | Self::Options(message)
+            | Self::NotConverged(message)
             | Self::Model(message)
             | Self::Hub(message)
             | Self::Device(message) => message.clone(),

@@ -28,12 +28,10 @@
 //! | `mpi` | Training across processes |
 #![deny(unsafe_code, missing_docs)]
 
-mod backend;
 mod basis;
 pub mod cluster;
 mod data;
 mod error;
-mod fit;
 #[cfg(feature = "formats")]
 pub mod io;
 pub mod loss;
@@ -42,6 +40,8 @@ mod message;
 pub mod metrics;
 mod model;
 pub mod neighbors;
+mod pass;
+mod problem;
 #[cfg(feature = "formats")]
 pub mod report;
 pub mod risk;
@@ -50,8 +50,6 @@ mod solver;
 mod system;
 mod train;
 
-#[doc(hidden)]
-pub use backend::softmax_pass;
 pub use basis::PatchFeatures;
 pub use data::method::{Backend, BasisKind, Loss, ModelKind, Multiclass, Scale};
 pub use data::predictions::{Decisions, Predictions};
@@ -61,8 +59,10 @@ pub use matrix::{Element, Matrix, Storage};
 pub use message::{Message, Term};
 pub use model::LinearScores;
 pub use model::Model;
+#[doc(hidden)]
+pub use pass::softmax_pass;
 pub use simd::InstructionSet;
-pub use solver::Stop;
+pub use solver::{SolverKind, Stop};
 pub use system::device::open_device;
 pub use system::events::{Event, Observer};
 pub use train::{Candidate, Fit, Progress, TrainOptions, Training, Validation, train, train_with};

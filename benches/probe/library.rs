@@ -9,7 +9,6 @@ use candle_linear::{Model, metrics, open_device};
 use serde_json::{Value, json};
 
 use crate::args::{Application, Train};
-use crate::options::train_options;
 use crate::summary::Summary;
 
 /// Calls go on until there are this many, or they have taken `BUDGET` seconds.
@@ -32,7 +31,7 @@ fn timed<T>(call: impl Fn() -> candle_linear::Result<T>) -> Result<(f64, T)> {
 
 pub fn train(arguments: &Train) -> Result<Value> {
     let out = arguments.out.as_ref().context("the probe needs --out")?;
-    let (options, reading) = (train_options(arguments)?, arguments.columns.read_options(arguments.task));
+    let (options, reading) = (arguments.options()?, arguments.columns.read_options(arguments.task));
     let mut splits = io::read_training(&arguments.data, &reading, &|_| {})?;
     let (seconds, (model, training)) = timed(|| candle_linear::train(&splits.train, &options))?;
     model.save(out)?;

@@ -3,8 +3,10 @@
 #[allow(dead_code, reason = "the probe runs only some of the program's commands")]
 #[path = "../../src/cli/args.rs"]
 mod args;
+#[allow(dead_code, reason = "the probe prints only the JSON")]
+#[path = "../../src/cli/flags.rs"]
+mod flags;
 mod library;
-mod options;
 mod plain_candle;
 #[allow(dead_code, reason = "the probe prints only the JSON")]
 #[path = "../../src/cli/summary.rs"]

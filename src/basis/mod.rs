@@ -7,7 +7,7 @@ mod scaling;
 use candle_core::Device;
 pub use patches::PatchFeatures;
 pub(crate) use patches::Patches;
-pub(crate) use rbf::Rbf;
+pub(crate) use rbf::{Rbf, Whitening};
 pub(crate) use scaling::Scaling;
 
 use crate::matrix::tensor_file::{Reader, Writer};
@@ -38,7 +38,7 @@ impl Basis {
     /// The features that a model's `weight` applies to.
     pub(crate) fn features(&self, rows: &Matrix, device: &Device) -> Result<Matrix> {
         match self {
-            Self::Rbf(rbf) => rbf.features(rows, None),
+            Self::Rbf(rbf) => rbf.features(rows),
             Self::Patches(patches) => patches.features(rows, device, &|_| {}),
         }
     }

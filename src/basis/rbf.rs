@@ -6,6 +6,7 @@
 
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_inverse::invert_lower_triangular;
+use faer::traits::RealField;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use rayon::prelude::*;
 
@@ -16,15 +17,56 @@ use crate::matrix::tensor_file::{Reader, Writer};
 use crate::matrix::{Fetch, Multiplier};
 use crate::message::{message, option};
 use crate::simd::vector::dot;
-use crate::simd::{Precision, math, vectorize};
+use crate::simd::{Precision, math, real, vectorize};
 use crate::system::memory;
+use crate::system::pages::{blank, zeros};
 use crate::system::random::{sample, seeded};
-use crate::{Dataset, Matrix, Result};
+use crate::{Dataset, Element, Matrix, Result};
 
 const DEFAULT_SIZE: usize = 1000;
 const LARGEST_SIZE: usize = 16_384;
 /// Rows whose features are made at a time.
 const BLOCK: usize = 96;
+
+/// Added to the kernel matrix's diagonal, so that close landmarks do not magnify the rounding of `f32`
+/// kernel values without limit.
+const RIDGE: f64 = 1e-6;
+
+/// The Cholesky factor `L` of the landmarks' kernel matrix.
+pub(crate) struct Whitening {
+    pub(crate) lower: Mat<f64>,
+    inverse: Mat<f64>,
+    /// At least the spectral norm of `L⁻¹`.
+    pub(crate) inverse_norm: f64,
+}
+
+impl Whitening {
+    /// `L⁻¹` times each row of kernel values, in the precision that `narrow` leads to.
+    pub(crate) fn apply<T: Element + RealField + From<f32>>(
+        &self,
+        kernel_values: &Matrix,
+        narrow: impl Fn(f64) -> T,
+    ) -> Result<Matrix> {
+        let size = self.inverse.nrows();
+        let inverse = Mat::from_fn(size, size, |i, j| narrow(self.inverse[(i, j)]));
+        let mut whitened = blank::<T>(kernel_values.rows() * size);
+        whitened.par_chunks_mut(BLOCK * size).enumerate().for_each_init(
+            Vec::new,
+            |values, (block, whitened)| {
+                let count = whitened.len() / size;
+                values.clear();
+                kernel_values.visit_rows(block * BLOCK..block * BLOCK + count, |_, row| {
+                    values.extend(row.iter().map(|&value| T::from(value)))
+                });
+                let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+                let to = MatMut::from_column_major_slice_mut(whitened, size, count);
+                let from = MatRef::from_column_major_slice(values, size, count);
+                matmul(to, full, Accum::Replace, &inverse, lower, from, full, T::from(1.0), Par::Seq);
+            },
+        );
+        Matrix::from_vec(whitened, size)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rbf {
@@ -54,7 +96,7 @@ impl Rbf {
                 ["an RBF basis holds at most {LARGEST_SIZE} rows; lower ", option("basis_size")]
             );
         }
-        let bytes = 4.0 * size as f64 * (1.3 * data.rows() as f64 + 3.0 * columns as f64 + 7.0 * size as f64);
+        let bytes = 4.0 * size as f64 * (2.3 * data.rows() as f64 + 3.0 * columns as f64 + 7.0 * size as f64);
         memory::require(
             bytes,
             &format!("an RBF basis of {size} rows"),
@@ -77,8 +119,7 @@ impl Rbf {
         self.size
     }
 
-    /// `L⁻¹`, lower triangular.
-    pub(crate) fn whitening(&self) -> Result<Mat<f64>> {
+    pub(crate) fn whitening(&self) -> Result<Whitening> {
         let columns = self.landmarks.len() / self.size;
         let landmarks =
             Mat::from_fn(self.size, columns, |row, column| f64::from(self.landmarks[row * columns + column]));
@@ -98,22 +139,29 @@ impl Rbf {
         );
         let lengths: Vec<f64> = kernel.diagonal().column_vector().iter().copied().collect();
         kernel.par_col_iter_mut().enumerate().for_each(|(j, column)| {
-            for (i, value) in column.iter_mut().enumerate().skip(j) {
-                let distance = (lengths[i] + lengths[j] - 2.0 * *value).max(0.0);
-                // The small ridge stops close landmarks from magnifying the rounding of `f32` kernel values.
-                *value = (-self.gamma * distance).exp() + if i == j { 1e-6 } else { 0.0 };
-            }
+            let Some(column) = column.try_as_col_major_mut() else { unreachable!("columns are contiguous") };
+            let below = &mut column.as_slice_mut()[j..];
+            vectorize(
+                #[inline(always)]
+                || {
+                    for (value, length) in below.iter_mut().zip(&lengths[j..]) {
+                        *value = real::exp(-self.gamma * (length + lengths[j] - 2.0 * *value).max(0.0));
+                    }
+                },
+            );
+            below[0] += RIDGE;
         });
         let Ok(factors) = kernel.llt(Side::Lower) else {
             refuse!(Options, ["the RBF kernel is degenerate; lower ", option("gamma")])
         };
         let mut inverse = Mat::zeros(self.size, self.size);
         invert_lower_triangular(inverse.as_mut(), factors.L(), Par::rayon(0));
-        Ok(inverse)
+        // Rounding takes far less than half the ridge off the least eigenvalue of `L Lᵀ`.
+        Ok(Whitening { lower: factors.L().to_owned(), inverse, inverse_norm: (2.0 / RIDGE).sqrt() })
     }
 
-    /// Each row's kernel value with each landmark, then whitened if that is asked for.
-    pub(crate) fn features(&self, rows: &Matrix, whitening: Option<&Mat<f64>>) -> Result<Matrix> {
+    /// Each row's kernel value with each landmark.
+    pub(crate) fn features(&self, rows: &Matrix) -> Result<Matrix> {
         let (columns, size) = (rows.columns(), self.size);
         let lengths =
             |rows: &[f32]| rows.chunks_exact(columns).map(|row| dot(row, row) as f32).collect::<Vec<_>>();
@@ -123,8 +171,7 @@ impl Rbf {
             &mut self.landmarks.clone(),
             Precision::Full,
         );
-        let whitening = whitening.map(|wide| Mat::from_fn(size, size, |i, j| wide[(i, j)] as f32));
-        let mut features = vec![0f32; rows.rows() * size];
+        let mut features = zeros(rows.rows() * size);
         features.par_chunks_mut(BLOCK * size).enumerate().try_for_each(|(block, features)| {
             let count = features.len() / size;
             let scaled = self.scaling.apply(&rows.select(&(block * BLOCK..).take(count).collect::<Vec<_>>()));
@@ -142,22 +189,6 @@ impl Rbf {
                     }
                 },
             );
-            if let Some(whitening) = &whitening {
-                let (kernel, full) = (features.to_vec(), BlockStructure::Rectangular);
-                let to = MatMut::from_column_major_slice_mut(features, size, count);
-                let from = MatRef::from_column_major_slice(&kernel, size, count);
-                matmul(
-                    to,
-                    full,
-                    Accum::Replace,
-                    whitening,
-                    BlockStructure::TriangularLower,
-                    from,
-                    full,
-                    1.0,
-                    Par::Seq,
-                );
-            }
             Result::<()>::Ok(())
         })?;
         Matrix::from_vec(features, size)

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use candle_linear::io::{Format, ReadOptions};
 use candle_linear::neighbors::Metric;
-use candle_linear::{Backend, BasisKind, Loss, ModelKind, Multiclass, Scale, Task};
+use candle_linear::{
+    Backend, BasisKind, Loss, Model, ModelKind, Multiclass, Scale, Task, TrainOptions, open_device,
+};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 const DATA: &str = "`digits`, `cifar10`, a table, an array or LIBSVM file, a folder, or `-` for standard input; several files are shards of one data set";
@@ -111,21 +113,53 @@ pub struct Train {
     /// Stop when the duality gap shows this relative distance to the optimum
     #[arg(long, default_value = "1e-4", help_heading = "Solver")]
     pub tol: f64,
-    /// Give up after this many passes over the rows
-    #[arg(long, value_name = "N", default_value = "3000", help_heading = "Solver")]
-    pub max_passes: usize,
+    /// Stop after this many passes over the rows, and save the model even if it is far from certified
+    #[arg(long, value_name = "N", help_heading = "Solver")]
+    pub max_passes: Option<usize>,
+    /// Start from the weights of a saved model
+    #[arg(long, value_name = "MODEL", help_heading = "Solver")]
+    pub init: Option<PathBuf>,
     /// Seeds folds, codes, bases and samples
     #[arg(long, default_value = "0", help_heading = "Solver")]
     pub seed: u64,
     /// cpu, cuda or cuda:N
     #[arg(long, default_value = "cpu", help_heading = "Solver")]
     pub device: String,
-    /// What computes each pass [default: simd on the CPU, else tensor]
+    /// What computes each pass [default: simd, or Newton's method on small problems; tensor on a GPU]
     #[arg(long, help_heading = "Solver")]
     pub backend: Option<Backend>,
 
     #[command(flatten)]
     pub columns: Columns,
+}
+
+impl Train {
+    pub fn options(&self) -> anyhow::Result<TrainOptions> {
+        Ok(TrainOptions {
+            model: self.model,
+            loss: self.loss,
+            multiclass: self.multiclass,
+            l2: self.l2.0.clone(),
+            folds: self.folds,
+            scale: self.scale,
+            basis: self.basis,
+            basis_size: self.basis_size,
+            gamma: self.gamma.clone(),
+            epsilon: self.epsilon,
+            nu: self.nu,
+            neighbors: self.neighbors.clone(),
+            metric: self.metric.clone(),
+            max_terms: self.max_terms,
+            balanced: self.class_weight.is_some(),
+            bias: !self.no_bias,
+            tolerance: self.tol,
+            max_passes: self.max_passes.unwrap_or(usize::MAX),
+            init: self.init.as_ref().map(Model::load).transpose()?,
+            seed: self.seed,
+            backend: self.backend,
+            device: open_device(&self.device)?,
+        })
+    }
 }
 
 /// Empty for `auto`.

@@ -7,38 +7,12 @@ use std::time::Instant;
 use candle_linear::cluster::Cluster;
 use candle_linear::io::{self, Purpose, ReadOptions, Share, Splits};
 use candle_linear::report::Report;
-use candle_linear::{Dataset, Error, Event, Model, Observer, TrainOptions, metrics, open_device, train_with};
+use candle_linear::{Dataset, Error, Event, Model, Observer, metrics, train_with};
 
 use crate::args::Train;
 use crate::console::Console;
 use crate::report;
 use crate::summary::Summary;
-
-fn train_options(arguments: &Train) -> anyhow::Result<TrainOptions> {
-    Ok(TrainOptions {
-        model: arguments.model,
-        loss: arguments.loss,
-        multiclass: arguments.multiclass,
-        l2: arguments.l2.0.clone(),
-        folds: arguments.folds,
-        scale: arguments.scale,
-        basis: arguments.basis,
-        basis_size: arguments.basis_size,
-        gamma: arguments.gamma.clone(),
-        epsilon: arguments.epsilon,
-        nu: arguments.nu,
-        neighbors: arguments.neighbors.clone(),
-        metric: arguments.metric.clone(),
-        max_terms: arguments.max_terms,
-        balanced: arguments.class_weight.is_some(),
-        bias: !arguments.no_bias,
-        tolerance: arguments.tol,
-        max_passes: arguments.max_passes,
-        seed: arguments.seed,
-        backend: arguments.backend,
-        device: open_device(&arguments.device)?,
-    })
-}
 
 /// `model.safetensors`, `model-2.safetensors`, ...: the first that does not exist.
 fn free_name() -> PathBuf {
@@ -85,7 +59,7 @@ pub fn run(arguments: &Train, cluster: &dyn Cluster, console: &Console) -> anyho
     let observer = &|event: Event| console.observe(event);
     let leads = cluster.rank() == 0;
 
-    let options = train_options(arguments)?;
+    let options = arguments.options()?;
     options.check(arguments.task)?;
     if leads {
         let out = arguments.out.clone().unwrap_or_else(free_name);

@@ -5,6 +5,7 @@ mod mpi;
 
 #[cfg(feature = "mpi")]
 pub use self::mpi::Mpi;
+use faer::Mat;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -28,6 +29,20 @@ impl dyn Cluster + '_ {
         }
         let parts = self.gather_bytes(serde_json::to_vec(&value).expect("plain data serialises"));
         parts.iter().map(|part| serde_json::from_slice(part).expect("all ranks run one program")).collect()
+    }
+
+    /// Sums symmetric matrices, of which only the lower triangles count. `narrow` is the way back from `f64`.
+    pub(crate) fn sum_lower<T: Copy + Into<f64>>(&self, matrices: &mut [Mat<T>], narrow: impl Fn(f64) -> T) {
+        if self.size() == 1 {
+            return;
+        }
+        fn lower<T>(matrices: &mut [Mat<T>]) -> impl Iterator<Item = &mut T> {
+            let columns = matrices.iter_mut().flat_map(|matrix| matrix.col_iter_mut().enumerate());
+            columns.flat_map(|(index, column)| column.iter_mut().skip(index))
+        }
+        let mut sums: Vec<f64> = lower(matrices).map(|value| (*value).into()).collect();
+        self.sum(&mut sums);
+        lower(matrices).zip(sums).for_each(|(value, sum)| *value = narrow(sum));
     }
 
     /// The sum of one number over all processes.

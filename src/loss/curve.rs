@@ -4,15 +4,26 @@ use std::ops::Range;
 
 use candle_core::{Result, Tensor};
 
+use super::exact::Smoothing;
+use super::margins::Outer;
 use super::row_loss::{Block, Smoothed, Terms, Wants};
-use crate::simd::math;
+use crate::simd::real::Real;
+use crate::simd::{math, vectorize};
 
 pub(crate) trait Curve: Copy + Send + Sync + 'static {
     /// Whether it has kinks, and so one dual value for each `z`: its slope.
     const KINKED: bool = false;
 
+    /// Whether it is a parabola, which one Newton step minimises.
+    const QUADRATIC: bool = false;
+    /// The least and the greatest slope, which bound the domain of the conjugate.
+    const SLOPES: [f64; 2];
+
     /// The kernel. It must be `#[inline(always)]` and free of calls, so that it vectorises.
-    fn at(self, z: f32, centre: f32, sharpness: f32) -> Point;
+    fn at<F: Real>(self, z: F, centre: F, sharpness: F) -> Point<F>;
+
+    /// The convex conjugate `sup_z (a z − curve(z))`, for a slope `a` in its domain.
+    fn conjugate(self, a: f64) -> f64;
 
     /// The formula, element by element.
     fn formula(self, z: &Tensor) -> Result<Tensor>;
@@ -38,25 +49,72 @@ pub(crate) trait Curve: Copy + Send + Sync + 'static {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Point {
-    pub(super) value: f32,
+pub(crate) struct Point<F> {
+    pub(super) value: F,
     /// The line of this slope that touches the curve from below, at `z`.
-    pub(super) minorant: f32,
-    pub(super) slope: f32,
-    pub(super) curvature: f32,
+    pub(super) minorant: F,
+    pub(super) slope: F,
+    pub(super) curvature: F,
 }
 
-impl Point {
+impl<F: Real> Point<F> {
     #[inline(always)]
-    pub(super) fn smooth(value: f32, slope: f32, curvature: f32) -> Self {
+    pub(super) fn smooth(value: F, slope: F, curvature: F) -> Self {
         Self { value, minorant: value, slope, curvature }
+    }
+}
+
+impl<C: Curve> Outer for C {
+    fn is_kinked(&self) -> bool {
+        C::KINKED
+    }
+
+    fn is_symmetric(&self) -> bool {
+        C::SLOPES[1] > 0.0
+    }
+
+    fn derive(&self, margins: &mut [f64], smoothing: Smoothing, duals: &mut [f64], curvature: &mut [f64]) {
+        let (curve, sharpness) = (*self, smoothing.mu.recip());
+        if C::KINKED {
+            duals.copy_from_slice(smoothing.multipliers);
+        }
+        vectorize(
+            #[inline(always)]
+            || {
+                for (z, (dual, curvature)) in margins.iter_mut().zip(duals.iter_mut().zip(curvature)) {
+                    let point = curve.at(*z, *dual, sharpness);
+                    (*z, *dual, *curvature) = (point.value, point.slope, point.curvature);
+                }
+            },
+        );
+    }
+
+    fn hessian_times(&self, curvature: &[f64], change: &mut [f64]) {
+        change.iter_mut().zip(curvature).for_each(|(change, curvature)| *change *= curvature);
+    }
+
+    fn conjugate(&self, duals: &mut [f64]) {
+        let (curve, [least, greatest]) = (*self, C::SLOPES);
+        vectorize(
+            #[inline(always)]
+            || {
+                for dual in duals {
+                    let (value, is_inside) = (curve.conjugate(*dual), (least <= *dual) & (*dual <= greatest));
+                    *dual = if is_inside { value } else { f64::INFINITY };
+                }
+            },
+        );
+    }
+
+    fn restrict(&self, duals: &mut [f64]) {
+        duals.iter_mut().for_each(|dual| *dual = dual.clamp(C::SLOPES[0], C::SLOPES[1]));
     }
 }
 
 /// `max(0, x)`, passing NaN on.
 #[inline(always)]
-pub(super) fn positive(x: f32) -> f32 {
-    if x <= 0.0 { 0.0 } else { x }
+pub(super) fn positive<F: Real>(x: F) -> F {
+    if x <= F::ZERO { F::ZERO } else { x }
 }
 
 /// `max(0, x)` with slope 0 at the kink. candle's `relu` has slope 1 there.

@@ -4,6 +4,7 @@ use candle_core::{Result, Tensor};
 
 use super::curve::{Curve, Point, positive, positive_part};
 use super::{Comparison, Options, PerOutput};
+use crate::simd::real::Real;
 
 /// `Σ max(0, |s − t| − ε)` over outputs, with the shapes of [`squared`](super::squared).
 pub fn epsilon_insensitive(
@@ -25,15 +26,21 @@ pub(crate) struct EpsilonInsensitive(pub(crate) f64);
 // It is two hinges back to back, so the smoothed slope is the sum of two clipped ramps.
 impl Curve for EpsilonInsensitive {
     const KINKED: bool = true;
+    const SLOPES: [f64; 2] = [-1.0, 1.0];
 
     #[inline(always)]
-    fn at(self, z: f32, centre: f32, sharpness: f32) -> Point {
-        let epsilon = self.0 as f32;
+    fn at<F: Real>(self, z: F, centre: F, sharpness: F) -> Point<F> {
+        let epsilon = F::of(self.0);
         let (above, below) = (centre + (z - epsilon) * sharpness, centre + (z + epsilon) * sharpness);
-        let (up, down) = (above.clamp(0.0, 1.0), below.clamp(-1.0, 0.0));
-        let curvature = if up == above || down == below { sharpness } else { 0.0 };
+        let (up, down) = (above.clamp(F::ZERO, F::ONE), below.clamp(-F::ONE, F::ZERO));
+        let curvature = if up == above || down == below { sharpness } else { F::ZERO };
         let minorant = up * (z - epsilon) + down * (z + epsilon);
         Point { value: positive(z.abs() - epsilon), minorant, slope: up + down, curvature }
+    }
+
+    #[inline(always)]
+    fn conjugate(self, a: f64) -> f64 {
+        self.0 * a.abs()
     }
 
     fn formula(self, z: &Tensor) -> Result<Tensor> {

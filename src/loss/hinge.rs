@@ -4,6 +4,7 @@ use candle_core::{Result, Tensor};
 
 use super::curve::{Curve, Point, positive, positive_part};
 use super::{Comparison, Options, PerOutput, Rivals};
+use crate::simd::real::Real;
 
 /// The multiclass SVM loss with the sum rule (Weston and Watkins): `Σ_{c≠y} max(0, margin + s_c − s_y)`.
 ///
@@ -42,14 +43,20 @@ pub(crate) struct Hinge(pub(crate) f64);
 
 impl Curve for Hinge {
     const KINKED: bool = true;
+    const SLOPES: [f64; 2] = [-1.0, 0.0];
 
     #[inline(always)]
-    fn at(self, z: f32, centre: f32, sharpness: f32) -> Point {
-        let shortfall = self.0 as f32 - z;
+    fn at<F: Real>(self, z: F, centre: F, sharpness: F) -> Point<F> {
+        let shortfall = F::of(self.0) - z;
         let free = centre - shortfall * sharpness;
-        let slope = free.clamp(-1.0, 0.0);
-        let curvature = if slope == free { sharpness } else { 0.0 };
+        let slope = free.clamp(-F::ONE, F::ZERO);
+        let curvature = if slope == free { sharpness } else { F::ZERO };
         Point { value: positive(shortfall), minorant: -slope * shortfall, slope, curvature }
+    }
+
+    #[inline(always)]
+    fn conjugate(self, a: f64) -> f64 {
+        a * self.0
     }
 
     fn formula(self, z: &Tensor) -> Result<Tensor> {

@@ -4,7 +4,7 @@ use candle_core::{Result, Tensor};
 
 use super::curve::{Curve, Point, positive};
 use super::{Comparison, Options, PerOutput};
-use crate::simd::math;
+use crate::simd::real::{Real, ln_1p, x_ln_x};
 
 /// `Σ log(1 + exp(−t s))` over outputs, with the shapes of [`binary_hinge`](super::binary_hinge).
 /// It is finite and accurate for any score. It has no margin.
@@ -17,12 +17,20 @@ pub(crate) struct Logistic;
 
 // Both forms use max(0, −z) + log(1 + exp(−|z|)), whose exponential cannot overflow.
 impl Curve for Logistic {
+    const SLOPES: [f64; 2] = [-1.0, 0.0];
+
     #[inline(always)]
-    fn at(self, z: f32, _: f32, _: f32) -> Point {
-        let odds = math::exp(-z.abs());
-        let likelier = 1.0 / (1.0 + odds);
-        let wrong = if z < 0.0 { likelier } else { odds * likelier };
-        Point::smooth(positive(-z) + math::ln_1p(odds), -wrong, odds * likelier * likelier)
+    fn at<F: Real>(self, z: F, _: F, _: F) -> Point<F> {
+        let odds = (-z.abs()).exp();
+        let likelier = F::ONE / (F::ONE + odds);
+        let wrong = if z < F::ZERO { likelier } else { odds * likelier };
+        Point::smooth(positive(-z) + odds.ln_1p(), -wrong, odds * likelier * likelier)
+    }
+
+    /// The negative entropy of the probability `−a` of being wrong.
+    #[inline(always)]
+    fn conjugate(self, a: f64) -> f64 {
+        x_ln_x(-a) + (1.0 + a) * ln_1p(a)
     }
 
     fn formula(self, z: &Tensor) -> Result<Tensor> {

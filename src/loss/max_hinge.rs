@@ -1,7 +1,8 @@
 //! The multiclass SVM loss with the max rule (Crammer and Singer): only the worst rival counts.
 //!
 //! With shortfalls `m_c = margin + s_c − s_y`, and `m_y = 0`, the loss is `max_c m_c`. That is the
-//! largest `⟨a, m⟩` over the probability simplex, so smoothing projects `a₀ + m/μ` on the simplex.
+//! largest `⟨p, m⟩` over the probability simplex, so smoothing projects `p₀ + m/μ` on the simplex.
+//! The duals are the slopes in the label's leads, `−p`.
 
 use std::ops::Range;
 
@@ -9,8 +10,10 @@ use candle_core::{Device, Result, Tensor};
 
 use super::apply::{Labels, apply, is_label};
 use super::curve::positive;
+use super::exact::{ExactLoss, Smoothing};
+use super::margins::{OfMargins, Outer};
 use super::row_loss::Smoothed;
-use super::{Block, Options, RowLoss, Terms, Wants};
+use super::{Block, Options, RowLoss, Terms, Wants, simplex};
 use crate::simd::{math, vectorize};
 
 /// `max_{c≠y} max(0, margin + s_c − s_y)`, with the shapes of [`hinge`](super::hinge).
@@ -45,12 +48,20 @@ impl RowLoss for MaxHinge {
         self.labels.classes
     }
 
+    fn is_kinked(&self) -> bool {
+        true
+    }
+
     fn duals_before(&self, row: usize) -> usize {
         row * self.width()
     }
 
     fn compares_outputs(&self) -> bool {
         true
+    }
+
+    fn exact(&self) -> Box<dyn ExactLoss + '_> {
+        Box::new(OfMargins { margins: &self.labels, outer: self })
     }
 
     fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor> {
@@ -61,7 +72,8 @@ impl RowLoss for MaxHinge {
     }
 
     fn smoothed(&self, scores: &Tensor, targets: &[Tensor], centres: &Tensor, mu: f64) -> Result<Smoothed> {
-        let (shortfalls, centres) = (self.shortfalls(scores, &targets[0])?, centres.reshape(scores.shape())?);
+        let (shortfalls, centres) =
+            (self.shortfalls(scores, &targets[0])?, centres.reshape(scores.shape())?.neg()?);
         let fixed = shortfalls.detach();
         let free = (&centres + (fixed.broadcast_sub(&fixed.max_keepdim(1)?)? / mu)?)?;
         let (mut level, mut before) = ((free.max_keepdim(1)? - 1.0)?, u32::MAX);
@@ -76,7 +88,11 @@ impl RowLoss for MaxHinge {
         }
         let duals = free.broadcast_sub(&level)?.relu()?;
         let distance = (&duals - centres)?.sqr()?.sum(1)?;
-        Ok(Smoothed { minorant: (&duals * shortfalls)?.sum(1)?, distance, duals: duals.flatten_all()? })
+        Ok(Smoothed {
+            minorant: (&duals * shortfalls)?.sum(1)?,
+            distance,
+            duals: duals.neg()?.flatten_all()?,
+        })
     }
 
     fn targets(&self, rows: Range<usize>, device: &Device) -> Result<Vec<Tensor>> {
@@ -93,6 +109,76 @@ impl RowLoss for MaxHinge {
                 }
             },
         );
+    }
+}
+
+/// Its conjugate is `−margin` times the rivals' total probability.
+impl Outer for MaxHinge {
+    fn is_kinked(&self) -> bool {
+        true
+    }
+
+    fn derive(&self, margins: &mut [f64], smoothing: Smoothing, duals: &mut [f64], curvature: &mut [f64]) {
+        let (classes, sharpness) = (self.width(), smoothing.mu.recip());
+        let inputs = margins.chunks_exact_mut(classes).zip(smoothing.multipliers.chunks_exact(classes));
+        let outputs = duals.chunks_exact_mut(classes).zip(curvature.chunks_exact_mut(classes));
+        for ((leads, multipliers), (duals, shares)) in inputs.zip(outputs) {
+            let shortfalls = || leads.iter().map(|&lead| simplex::shortfall(lead, self.margin));
+            let worst =
+                shortfalls().fold(0.0, |worst, own| if own > worst || own.is_nan() { own } else { worst });
+            let label = leads.iter().position(|&lead| lead == f64::INFINITY).unwrap_or(0);
+            for ((share, shortfall), multiplier) in shares.iter_mut().zip(shortfalls()).zip(multipliers) {
+                *share = (shortfall - worst) * sharpness - multiplier;
+            }
+            shares[label] += 1.0 + multipliers.iter().sum::<f64>();
+            let level = simplex_level(shares);
+            for (dual, share) in duals.iter_mut().zip(shares) {
+                *dual = -positive(*share - level);
+                *share = if *share > level { sharpness } else { 0.0 };
+            }
+            duals[label] = 0.0;
+            leads.fill(0.0);
+            leads[0] = worst;
+        }
+        self.restrict(duals);
+    }
+
+    /// The label's share changes by as much as all the rivals' together.
+    fn square_changes(&self, changes: &mut [f64]) {
+        for row in changes.chunks_exact_mut(self.width()) {
+            let label: f64 = row.iter().sum();
+            row.iter_mut().for_each(|change| *change *= *change);
+            row[0] += label * label;
+        }
+    }
+
+    fn hessian_times(&self, curvature: &[f64], change: &mut [f64]) {
+        simplex::hessian_times(curvature, change, self.width());
+    }
+
+    fn conjugate(&self, duals: &mut [f64]) {
+        for row in duals.chunks_exact_mut(self.width()) {
+            let total = simplex::rivals_total(row);
+            row.fill(0.0);
+            row[0] = if total.is_finite() { -self.margin * total } else { total };
+        }
+    }
+
+    fn restrict(&self, duals: &mut [f64]) {
+        simplex::restrict(duals, self.width());
+    }
+}
+
+/// What to take off one row's shares so that those left above zero sum to one, as in [`project`].
+fn simplex_level(shares: &[f64]) -> f64 {
+    let mut level = -1.0;
+    loop {
+        let kept = shares.iter().filter(|&&share| share > level);
+        let (sum, count) = kept.fold((0.0, 0.0), |(sum, count), share| (sum + share, count + 1.0));
+        match (sum - 1.0) / count {
+            next if next > level => level = next,
+            _ => return level,
+        }
     }
 }
 
@@ -126,7 +212,7 @@ impl MaxHinge {
                 (&block.scores[row * width..][..width], &block.centres[row * width..][..width]);
             let own = scores[labels[row] as usize];
             for (class, (score, &centre)) in classes.iter_mut().zip(scores.iter().zip(centres)) {
-                (class.shortfall[lane], class.centre[lane]) = (score - own + self.margin as f32, centre);
+                (class.shortfall[lane], class.centre[lane]) = (score - own + self.margin as f32, -centre);
             }
             classes[labels[row] as usize].shortfall[lane] = 0.0;
         }
@@ -156,17 +242,17 @@ impl MaxHinge {
             let (all, label, mut pushed) = (row * width..(row + 1) * width, labels[row] as usize, 0.0);
             let outputs = terms.duals[all.clone()].iter_mut().zip(&mut terms.slopes[all.clone()]);
             for (index, (class, (dual, slope))) in classes.iter().zip(outputs).enumerate() {
-                (*dual, *slope) = (class.share[lane], class.share[lane]);
+                (*dual, *slope) = (-class.share[lane], class.share[lane]);
                 pushed += f32::from(index != label) * class.share[lane];
             }
             terms.slopes[all.start + label] = -pushed;
-            if matches!(block.wants, Wants::Curvature | Wants::Springs) {
+            if matches!(block.wants, Wants::Curvature | Wants::HessianFactors) {
                 let shared = if block.wants == Wants::Curvature { kept[lane].recip() } else { 0.0 };
-                let bend = |dual: f32| if dual > 0.0 { block.sharpness * (1.0 - shared) } else { 0.0 };
+                let curvature = |dual: f32| if dual > 0.0 { block.sharpness * (1.0 - shared) } else { 0.0 };
                 terms.curvature[all]
                     .iter_mut()
                     .zip(&*classes)
-                    .for_each(|(to, class)| *to = bend(class.share[lane]));
+                    .for_each(|(to, class)| *to = curvature(class.share[lane]));
             }
         }
     }

@@ -31,13 +31,13 @@ impl Loss {
         self,
         margin: f64,
         width: usize,
-        table: Vec<f32>,
+        table: Vec<f64>,
         labels: Option<Vec<u32>>,
     ) -> Box<dyn RowLoss> {
         let comparison = match self {
             Self::Squared | Self::EpsilonInsensitive => Comparison::Residual,
             _ => Comparison::Sign,
         };
-        with_curve!(self, margin, |curve| PerOutput { curve, comparison, width, table, labels })
+        with_curve!(self, margin, |curve| PerOutput::new(curve, comparison, width, table, labels))
     }
 }

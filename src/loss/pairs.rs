@@ -5,6 +5,8 @@ use std::ops::Range;
 use candle_core::{Device, Result, Tensor, bail};
 
 use super::apply::{apply, indices};
+use super::exact::{ExactLoss, Rows};
+use super::margins::{Margin, Margins, OfMargins};
 use super::row_loss::Smoothed;
 use super::{Block, Curve, Options, RowLoss, Terms};
 use crate::simd::vectorize;
@@ -44,19 +46,24 @@ pub(crate) struct Pairs<C> {
     curve: C,
     width: usize,
     /// Places among all scores, and the pair's weight, in order of the winner's row.
-    pairs: Vec<(usize, usize, f32)>,
+    pairs: Vec<(usize, usize, f64)>,
     /// The first pair of each row, and the end of the last.
     starts: Vec<usize>,
     /// The rows at which no pair reaches across, and the end.
     boundaries: Vec<usize>,
+    /// The most pairs that one score takes part in.
+    most_per_score: usize,
 }
 
 impl<C: Curve> Pairs<C> {
     /// `pairs` are `(winner, loser, weight)`, as places among the scores [rows, width].
-    pub(crate) fn new(curve: C, (rows, width): (usize, usize), mut pairs: Vec<(usize, usize, f32)>) -> Self {
+    pub(crate) fn new(curve: C, (rows, width): (usize, usize), mut pairs: Vec<(usize, usize, f64)>) -> Self {
         pairs.sort_by_key(|pair| pair.0 / width);
         let (mut starts, mut reach) = (vec![0; rows + 1], vec![0; rows + 1]);
+        let mut counts = vec![0u32; rows * width];
         for &(winner, loser, _) in &pairs {
+            counts[winner] += 1;
+            counts[loser] += 1;
             starts[winner / width + 1] += 1;
             let low = winner.min(loser) / width;
             reach[low] = reach[low].max(winner.max(loser) / width);
@@ -69,7 +76,8 @@ impl<C: Curve> Pairs<C> {
             }
             reach[row] = reach[row].max(reach[row - 1]);
         }
-        Self { curve, width, pairs, starts, boundaries }
+        let most_per_score = counts.into_iter().max().unwrap_or(0) as usize;
+        Self { curve, width, pairs, starts, boundaries, most_per_score }
     }
 
     pub(super) fn apply(curve: C, scores: &Tensor, pairs: &Tensor, options: &Options) -> Result<Tensor> {
@@ -91,7 +99,7 @@ impl<C: Curve> Pairs<C> {
         apply(Self::new(curve, (rows, classes), places), scores, None, options)
     }
 
-    fn of(&self, rows: &Range<usize>) -> &[(usize, usize, f32)] {
+    fn of(&self, rows: &Range<usize>) -> &[(usize, usize, f64)] {
         &self.pairs[self.starts[rows.start]..self.starts[rows.end]]
     }
 }
@@ -102,9 +110,37 @@ fn by_row(each: Tensor, rows: usize, targets: &[Tensor]) -> Result<Tensor> {
     Tensor::zeros(rows, each.dtype(), each.device())?.index_add(&targets[2], &weighted, 0)
 }
 
+impl<C: Curve> Margins for Pairs<C> {
+    fn margins_before(&self, row: usize) -> usize {
+        self.starts[row]
+    }
+
+    fn list(&self, rows: &Rows) -> Vec<Margin> {
+        let mut margins = Vec::with_capacity(self.of(&rows.range).len());
+        let place = |score: usize| (score - rows.range.start * self.width) as u32;
+        for row in rows.range.clone() {
+            margins.extend(self.of(&(row..row + 1)).iter().map(|&(winner, loser, weight)| Margin {
+                plus: place(winner),
+                minus: place(loser),
+                target: 0.0,
+                weight: weight * rows.weight(row),
+            }));
+        }
+        margins
+    }
+
+    fn most_per_score(&self) -> usize {
+        self.most_per_score
+    }
+}
+
 impl<C: Curve> RowLoss for Pairs<C> {
     fn width(&self) -> usize {
         self.width
+    }
+
+    fn is_kinked(&self) -> bool {
+        C::KINKED
     }
 
     fn duals_before(&self, row: usize) -> usize {
@@ -115,12 +151,16 @@ impl<C: Curve> RowLoss for Pairs<C> {
         self.width > 1 && self.boundaries.len() == self.starts.len()
     }
 
-    fn has_springs(&self) -> bool {
+    fn has_hessian_factors(&self) -> bool {
         false
     }
 
     fn boundary(&self, row: usize) -> usize {
         self.boundaries[self.boundaries.partition_point(|&boundary| boundary < row)]
+    }
+
+    fn exact(&self) -> Box<dyn ExactLoss + '_> {
+        Box::new(OfMargins { margins: self, outer: &self.curve })
     }
 
     fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor> {
@@ -140,14 +180,14 @@ impl<C: Curve> RowLoss for Pairs<C> {
     /// Winners, losers, rows and weights.
     fn targets(&self, rows: Range<usize>, device: &Device) -> Result<Vec<Tensor>> {
         let (pairs, first) = (self.of(&rows), rows.start * self.width);
-        let column = |place: &dyn Fn(&(usize, usize, f32)) -> usize| {
+        let column = |place: &dyn Fn(&(usize, usize, f64)) -> usize| {
             Tensor::from_iter(pairs.iter().map(|pair| place(pair) as u32), device)
         };
         Ok(vec![
             column(&|pair| pair.0 - first)?,
             column(&|pair| pair.1 - first)?,
             column(&|pair| (pair.0 - first) / self.width)?,
-            Tensor::from_iter(pairs.iter().map(|pair| pair.2), device)?,
+            Tensor::from_iter(pairs.iter().map(|pair| pair.2 as f32), device)?,
         ])
     }
 
@@ -166,6 +206,7 @@ impl<C: Curve> RowLoss for Pairs<C> {
         );
         let points = &mut terms.points;
         for (index, &(winner, loser, weight)) in pairs.iter().enumerate() {
+            let weight = weight as f32;
             for (place, sign) in [(winner - first, weight), (loser - first, -weight)] {
                 terms.slopes[place] += sign * points.slope[index];
                 terms.curvature[place] += weight * points.curvature[index];

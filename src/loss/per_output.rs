@@ -1,10 +1,13 @@
 //! A curve of each output against its own target, summed over the row's outputs.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use candle_core::{Device, Result, Tensor, bail};
 
 use super::apply::{apply, runs_kernel};
+use super::exact::{ExactLoss, Rows};
+use super::margins::{ABSENT, Margin, Margins, OfMargins};
 use super::row_loss::Smoothed;
 use super::{Block, Curve, Options, RowLoss, Terms};
 use crate::simd::{math, vectorize};
@@ -24,11 +27,24 @@ pub(crate) struct PerOutput<C> {
     pub(crate) width: usize,
     /// Rows of `width` targets: one for each row of data, or a code word for each class.
     pub(crate) table: Vec<f32>,
+    /// The same in `f64`. Only the tensor functions leave it empty.
+    pub(crate) exact_table: Vec<f64>,
     /// With code words, each row's class.
     pub(crate) labels: Option<Vec<u32>>,
 }
 
 impl<C: Curve> PerOutput<C> {
+    pub(crate) fn new(
+        curve: C,
+        comparison: Comparison,
+        width: usize,
+        exact_table: Vec<f64>,
+        labels: Option<Vec<u32>>,
+    ) -> Self {
+        let table = exact_table.iter().map(|&target| target as f32).collect();
+        Self { curve, comparison, width, table, exact_table, labels }
+    }
+
     pub(super) fn apply(
         curve: C,
         comparison: Comparison,
@@ -42,7 +58,7 @@ impl<C: Curve> PerOutput<C> {
         if scores.dims() != targets.dims() {
             bail!("scores {:?} and targets {:?} must have one shape", scores.dims(), targets.dims());
         }
-        let mut loss = Self { curve, comparison, width: scores.dims2()?.1, table: Vec::new(), labels: None };
+        let mut loss = Self::new(curve, comparison, scores.dims2()?.1, Vec::new(), None);
         if !runs_kernel(&scores) || targets.track_op() {
             return apply(loss, &scores, Some(targets), options);
         }
@@ -51,9 +67,13 @@ impl<C: Curve> PerOutput<C> {
     }
 
     #[inline(always)]
+    fn first_target(&self, row: usize) -> usize {
+        self.labels.as_ref().map_or(row, |labels| labels[row] as usize) * self.width
+    }
+
+    #[inline(always)]
     fn row(&self, row: usize) -> &[f32] {
-        &self.table[self.labels.as_ref().map_or(row, |labels| labels[row] as usize) * self.width..]
-            [..self.width]
+        &self.table[self.first_target(row)..][..self.width]
     }
 
     fn z(&self, scores: &Tensor, targets: &Tensor) -> Result<Tensor> {
@@ -70,6 +90,44 @@ impl<C: Curve> PerOutput<C> {
 /// The `z` of an output that is left out: so large that it costs nothing.
 const LEFT_OUT: f32 = 1e30;
 
+impl<C: Curve> Margins for PerOutput<C> {
+    fn margins_before(&self, row: usize) -> usize {
+        row * self.width
+    }
+
+    fn list(&self, rows: &Rows) -> Vec<Margin> {
+        let is_signed = self.comparison == Comparison::Sign;
+        let margin = |place: usize, target: f64, weight: f64| {
+            // Signs are random, so a branch would often be mispredicted.
+            let place_if = |is_present: bool| select_unpredictable(is_present, place as u32, ABSENT);
+            let (plus, minus) = (place_if(!is_signed | (target > 0.0)), place_if(is_signed & (target < 0.0)));
+            Margin { plus, minus, target: if is_signed { 0.0 } else { target }, weight }
+        };
+        if self.width == 1 {
+            let each = rows.range.clone().enumerate();
+            return each
+                .map(|(place, row)| margin(place, self.exact_table[self.first_target(row)], rows.weight(row)))
+                .collect();
+        }
+        let mut margins = Vec::with_capacity(rows.range.len() * self.width);
+        for row in rows.range.clone() {
+            let (first, weight) = (margins.len(), rows.weight(row));
+            let targets = self.exact_table[self.first_target(row)..][..self.width].iter().enumerate();
+            margins.extend(targets.map(|(output, &target)| margin(first + output, target, weight)));
+        }
+        margins
+    }
+
+    fn most_per_score(&self) -> usize {
+        1
+    }
+
+    fn largest_target(&self) -> Option<f64> {
+        let sizes = self.exact_table.iter().map(|target| target.abs());
+        (self.comparison == Comparison::Residual).then(|| sizes.fold(0.0, f64::max))
+    }
+}
+
 impl<C: Curve> RowLoss for PerOutput<C> {
     fn width(&self) -> usize {
         self.width
@@ -79,8 +137,26 @@ impl<C: Curve> RowLoss for PerOutput<C> {
         true
     }
 
+    fn is_kinked(&self) -> bool {
+        C::KINKED
+    }
+
     fn duals_before(&self, row: usize) -> usize {
         usize::from(C::KINKED) * row * self.width
+    }
+
+    fn is_least_squares(&self) -> bool {
+        C::QUADRATIC
+    }
+
+    fn of_scores(&self, places: &[usize]) -> Option<Box<dyn RowLoss>> {
+        let target =
+            |place: &usize| self.exact_table[self.first_target(place / self.width) + place % self.width];
+        Some(Box::new(Self::new(self.curve, self.comparison, 1, places.iter().map(target).collect(), None)))
+    }
+
+    fn exact(&self) -> Box<dyn ExactLoss + '_> {
+        Box::new(OfMargins { margins: self, outer: &self.curve })
     }
 
     fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor> {

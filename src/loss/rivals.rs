@@ -5,6 +5,8 @@ use std::ops::Range;
 use candle_core::{Device, Result, Tensor};
 
 use super::apply::{Labels, apply, is_label};
+use super::exact::{ExactLoss, Rows};
+use super::margins::{ABSENT, Margin, Margins, OfMargins};
 use super::row_loss::Smoothed;
 use super::{Block, Curve, Options, RowLoss, Terms, Wants};
 use crate::simd::{math, vectorize};
@@ -28,9 +30,44 @@ fn leads(scores: &Tensor, labels: &Tensor) -> Result<Tensor> {
     is_label(scores, labels)?.where_cond(&(leads.zeros_like()? + f64::from(UNBEATABLE))?, &leads)
 }
 
+/// The label's lead over each class.
+impl Margins for Labels {
+    fn margins_before(&self, row: usize) -> usize {
+        row * self.classes
+    }
+
+    fn list(&self, rows: &Rows) -> Vec<Margin> {
+        let mut margins = Vec::with_capacity(rows.range.len() * self.classes);
+        for row in rows.range.clone() {
+            let (first, weight) = (margins.len() as u32, rows.weight(row));
+            let plus = first + self.labels[row];
+            let rivals = first..first + self.classes as u32;
+            margins.extend(rivals.map(|minus| Margin { plus, minus, target: 0.0, weight }));
+            margins[plus as usize] = Margin { plus: ABSENT, minus: ABSENT, target: 0.0, weight };
+        }
+        margins
+    }
+
+    fn clear_labels(&self, rows: &Rows, duals: &mut [f64]) {
+        let labels = &self.labels[rows.range.clone()];
+        duals
+            .chunks_exact_mut(self.classes)
+            .zip(labels)
+            .for_each(|(duals, &label)| duals[label as usize] = 0.0);
+    }
+
+    fn most_per_score(&self) -> usize {
+        self.classes
+    }
+}
+
 impl<C: Curve> RowLoss for Rivals<C> {
     fn width(&self) -> usize {
         self.labels.classes
+    }
+
+    fn is_kinked(&self) -> bool {
+        C::KINKED
     }
 
     fn duals_before(&self, row: usize) -> usize {
@@ -39,6 +76,10 @@ impl<C: Curve> RowLoss for Rivals<C> {
 
     fn compares_outputs(&self) -> bool {
         true
+    }
+
+    fn exact(&self) -> Box<dyn ExactLoss + '_> {
+        Box::new(OfMargins { margins: &self.labels, outer: &self.curve })
     }
 
     fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor> {
@@ -70,11 +111,11 @@ impl<C: Curve> RowLoss for Rivals<C> {
                 for (row, &label) in labels.iter().enumerate() {
                     let (all, own) = (row * classes..(row + 1) * classes, row * classes + label as usize);
                     terms.slopes[own] = math::sum(&terms.points.slope[all.clone()]);
-                    if matches!(block.wants, Wants::Curvature | Wants::Springs) {
-                        // Every rival is tied to the label, as if its spring were rigid.
-                        let stiffness = if block.wants == Wants::Springs { 200.0 } else { 1.0 };
+                    if matches!(block.wants, Wants::Curvature | Wants::HessianFactors) {
+                        // As the label's factor grows, `diag(u) − u uᵀ / Σ u` tends to this loss's Hessian.
+                        let growth = if block.wants == Wants::HessianFactors { 200.0 } else { 1.0 };
                         terms.points.curvature[own] =
-                            stiffness * math::sum(&terms.points.curvature[all.clone()]);
+                            growth * math::sum(&terms.points.curvature[all.clone()]);
                     }
                     terms.total::<C>(row, all, block);
                 }

@@ -1,19 +1,29 @@
-//! What backends ask of a loss.
+//! What a pass over the rows asks of a loss, in `f32` and on tensors.
 //!
 //! A loss with kinks is a maximum of linear functions of the scores, `max_a ⟨a, m(s)⟩`. Training
 //! replaces it by the smooth `max_a ⟨a, m(s)⟩ − (μ/2)‖a − a₀‖²` and now and then moves the centre `a₀`
-//! to the maximiser: the proximal point method on the dual (Rockafellar, 1976), which reaches the
-//! exact optimum without `μ` going to zero. The linear function `⟨a, m(s)⟩` lies below the loss
-//! everywhere, and is what certifies the result. For a smooth loss, the tangent plays that part.
+//! to the maximiser: the proximal point method on the dual (Rockafellar, 1976), also known as the
+//! augmented Lagrangian method, with `a₀` its multipliers. It reaches the exact optimum without `μ`
+//! going to zero. The linear function `⟨a, m(s)⟩` lies below the loss everywhere: it is the *minorant*.
 
 use std::ops::Range;
 
 use candle_core::{Device, Result, Tensor};
 
+use super::exact::ExactLoss;
+
+/// About the scores in a block whose terms stay in cache.
+pub(crate) const CACHED_SCORES: usize = 2048;
+
 /// A loss together with the targets of some rows.
 pub(crate) trait RowLoss: Send + Sync {
     /// The scores in a row.
     fn width(&self) -> usize;
+
+    /// Whether it has kinks, which training smooths.
+    fn is_kinked(&self) -> bool {
+        false
+    }
 
     /// The dual values that belong to the rows before `row`. A smooth loss has none.
     fn duals_before(&self, _row: usize) -> usize {
@@ -30,8 +40,21 @@ pub(crate) trait RowLoss: Send + Sync {
         false
     }
 
-    /// Whether its Hessian has the form of [`Wants::Springs`].
-    fn has_springs(&self) -> bool {
+    /// Whether it is a quadratic with the same Hessian in every output.
+    fn is_least_squares(&self) -> bool {
+        false
+    }
+
+    /// For a separable loss: the loss of some scores alone, given their places among all, one to a row.
+    fn of_scores(&self, _places: &[usize]) -> Option<Box<dyn RowLoss>> {
+        None
+    }
+
+    /// The same loss in `f64`.
+    fn exact(&self) -> Box<dyn ExactLoss + '_>;
+
+    /// Whether its Hessian has the form of [`Wants::HessianFactors`].
+    fn has_hessian_factors(&self) -> bool {
         true
     }
 
@@ -92,7 +115,7 @@ pub(crate) enum Wants {
     Curvature,
     /// In place of the curvature, the `u` of a row's Hessian. That is `diag(u)`, less `u uᵀ / Σ u` if
     /// the loss compares outputs.
-    Springs,
+    HessianFactors,
 }
 
 impl Block<'_> {
@@ -142,11 +165,17 @@ impl dyn RowLoss + '_ {
         blocks
     }
 
-    /// Each row's loss, given the scores of all rows.
-    pub(crate) fn values(&self, scores: &[f32]) -> Vec<f32> {
-        let (mut values, mut terms) = (Vec::new(), Terms::default());
-        for rows in self.blocks(0..scores.len() / self.width(), 256) {
-            let (scores, centres) = (&scores[self.scores_of(&rows)], &vec![0.0; self.duals_of(&rows).len()]);
+    /// Cuts `rows` into blocks whose terms stay in cache.
+    pub(crate) fn cached_blocks(&self, rows: Range<usize>) -> Vec<Range<usize>> {
+        self.blocks(rows, CACHED_SCORES.div_ceil(self.width()))
+    }
+
+    /// The loss of each of `rows`, given their scores.
+    pub(crate) fn values(&self, rows: Range<usize>, scores: &[f32]) -> Vec<f32> {
+        let (mut values, mut terms, first) = (Vec::new(), Terms::default(), rows.start);
+        for rows in self.cached_blocks(rows) {
+            let scores = &scores[self.scores_of(&(rows.start - first..rows.end - first))];
+            let centres = &vec![0.0; self.duals_of(&rows).len()];
             terms
                 .fill(self, &Block { rows, scores, centres, sharpness: Block::SHARP, wants: Wants::Nothing });
             values.extend(&terms.value);

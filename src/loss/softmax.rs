@@ -6,8 +6,10 @@ use candle_core::{Device, Result, Tensor};
 
 use super::apply::{Labels, apply};
 use super::curve::positive;
-use super::{Block, Options, RowLoss, Terms, Wants};
-use crate::simd::{math, vectorize};
+use super::exact::{ExactLoss, Smoothing};
+use super::margins::{OfMargins, Outer};
+use super::{Block, Options, RowLoss, Terms, Wants, simplex};
+use crate::simd::{math, real, vectorize};
 
 /// `log Σ_c exp(s_c) − s_y`, for `scores` [rows, classes] and `labels` `[rows]` of any integer type.
 ///
@@ -26,6 +28,10 @@ impl RowLoss for Softmax {
 
     fn compares_outputs(&self) -> bool {
         true
+    }
+
+    fn exact(&self) -> Box<dyn ExactLoss + '_> {
+        Box::new(OfMargins { margins: &self.0, outer: self })
     }
 
     fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor> {
@@ -80,7 +86,71 @@ fn kernel(classes: usize, labels: &[u32], block: &Block, terms: &mut Terms) {
     std::mem::swap(slopes, curvature);
     if block.wants == Wants::Curvature {
         math::map(slopes, curvature, |slope| slope.abs() * (1.0 - slope.abs()));
-    } else if block.wants == Wants::Springs {
+    } else if block.wants == Wants::HessianFactors {
         math::map(slopes, curvature, |slope| if slope < 0.0 { 1.0 + slope } else { slope });
+    }
+}
+
+/// `log(1 + Σ exp(−z_c))` over the label's leads. Its conjugate is the negative entropy `Σ p ln p`.
+impl Outer for Softmax {
+    fn is_kinked(&self) -> bool {
+        false
+    }
+
+    fn derive(&self, margins: &mut [f64], _: Smoothing, duals: &mut [f64], curvature: &mut [f64]) {
+        let classes = self.0.classes;
+        vectorize(
+            #[inline(always)]
+            || {
+                let mut tops = Vec::with_capacity(margins.len() / classes);
+                for (leads, lowered) in margins.chunks_exact(classes).zip(curvature.chunks_exact_mut(classes))
+                {
+                    let top = math::reduce(leads, 0.0, |lead| -lead, |a, b| if b > a { b } else { a });
+                    lowered.iter_mut().zip(leads).for_each(|(to, &z)| *to = simplex::shortfall(z, 0.0) - top);
+                    tops.push(top);
+                }
+                for ((dual, odds), &lead) in duals.iter_mut().zip(&mut *curvature).zip(&*margins) {
+                    *odds = real::exp(*odds);
+                    *dual = if lead == f64::INFINITY { 0.0 } else { -*odds };
+                }
+                // The sum of the odds, less one. The label is kept apart, so that a tiny loss keeps its digits.
+                let mut excesses = Vec::with_capacity(tops.len());
+                let rows = duals.chunks_exact_mut(classes).zip(curvature.chunks_exact_mut(classes));
+                for ((duals, odds), &top) in rows.zip(&tops) {
+                    let total = real::sum(odds);
+                    excesses.push(if top == 0.0 { -real::sum(duals) } else { total - 1.0 });
+                    let inverse = total.recip();
+                    duals.iter_mut().for_each(|dual| *dual *= inverse);
+                    odds.iter_mut().for_each(|odds| *odds *= inverse);
+                }
+                tops.iter_mut().zip(excesses).for_each(|(top, excess)| *top += real::ln_1p(excess));
+                margins.fill(0.0);
+                margins.iter_mut().step_by(classes).zip(tops).for_each(|(first, value)| *first = value);
+            },
+        );
+    }
+
+    fn hessian_times(&self, curvature: &[f64], change: &mut [f64]) {
+        simplex::hessian_times(curvature, change, self.0.classes);
+    }
+
+    fn conjugate(&self, duals: &mut [f64]) {
+        vectorize(
+            #[inline(always)]
+            || {
+                let mut labels: Vec<f64> =
+                    duals.chunks_exact(self.0.classes).map(simplex::rivals_total).collect();
+                for total in &mut labels {
+                    let entropy = (1.0 - *total) * real::ln_1p(-*total);
+                    *total = if *total < 1.0 { entropy } else { f64::INFINITY };
+                }
+                duals.iter_mut().for_each(|dual| *dual = real::x_ln_x(-*dual));
+                duals.iter_mut().step_by(self.0.classes).zip(labels).for_each(|(first, own)| *first += own);
+            },
+        );
+    }
+
+    fn restrict(&self, duals: &mut [f64]) {
+        simplex::restrict(duals, self.0.classes);
     }
 }

@@ -4,6 +4,7 @@ use candle_core::{Result, Tensor};
 
 use super::curve::{Curve, Point, positive, positive_part};
 use super::{Comparison, Options, PerOutput, Rivals};
+use crate::simd::real::Real;
 
 /// `Σ_{c≠y} max(0, margin + s_c − s_y)²`, with the shapes of [`hinge`](super::hinge).
 pub fn squared_hinge(scores: &Tensor, labels: &Tensor, options: &Options) -> Result<Tensor> {
@@ -20,10 +21,21 @@ pub fn binary_squared_hinge(scores: &Tensor, signs: &Tensor, options: &Options) 
 pub(crate) struct SquaredHinge(pub(crate) f64);
 
 impl Curve for SquaredHinge {
+    const SLOPES: [f64; 2] = [f64::NEG_INFINITY, 0.0];
+
     #[inline(always)]
-    fn at(self, z: f32, _: f32, _: f32) -> Point {
-        let shortfall = positive(self.0 as f32 - z);
-        Point::smooth(shortfall * shortfall, -2.0 * shortfall, if shortfall > 0.0 { 2.0 } else { 0.0 })
+    fn at<F: Real>(self, z: F, _: F, _: F) -> Point<F> {
+        let (shortfall, two) = (positive(F::of(self.0) - z), F::of(2.0));
+        Point::smooth(
+            shortfall * shortfall,
+            -two * shortfall,
+            if shortfall > F::ZERO { two } else { F::ZERO },
+        )
+    }
+
+    #[inline(always)]
+    fn conjugate(self, a: f64) -> f64 {
+        a * self.0 + 0.25 * a * a
     }
 
     fn formula(self, z: &Tensor) -> Result<Tensor> {

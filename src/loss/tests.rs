@@ -6,22 +6,22 @@ use rand::Rng;
 use super::*;
 use crate::system::random::{Random, seeded};
 
-const ROWS: usize = 13;
+pub(super) const ROWS: usize = 13;
 
-fn every_loss(width: usize, random: &mut Random) -> Vec<Box<dyn RowLoss>> {
+pub(super) fn every_loss(width: usize, random: &mut Random) -> Vec<Box<dyn RowLoss>> {
     let classes: Vec<u32> = (0..ROWS).map(|_| random.random_range(0..width as u32)).collect();
     let labels = || Labels { labels: classes.clone(), classes: width };
     let signs: Vec<f32> = (0..ROWS * width).map(|_| random.random_range(-1..=1) as f32).collect();
     let pairs: Vec<_> =
         (0..40).map(|pair| (pair % ROWS * width, random.random_range(1..ROWS * width), 0.5)).collect();
     fn each<C: Curve>(curve: C, comparison: Comparison, table: &[f32]) -> Box<dyn RowLoss> {
-        Box::new(PerOutput {
+        Box::new(PerOutput::new(
             curve,
             comparison,
-            width: table.len() / ROWS,
-            table: table.to_vec(),
-            labels: None,
-        })
+            table.len() / ROWS,
+            table.iter().map(|&t| t.into()).collect(),
+            None,
+        ))
     }
     vec![
         Box::new(Softmax(labels())),
@@ -36,6 +36,11 @@ fn every_loss(width: usize, random: &mut Random) -> Vec<Box<dyn RowLoss>> {
         each(Squared, Comparison::Residual, &signs),
         each(EpsilonInsensitive(0.3), Comparison::Residual, &signs),
     ]
+}
+
+pub(super) fn implied_pairs(random: &mut Random) -> Box<dyn RowLoss> {
+    let row = |row: u32| (row / 7, f64::from(random.random_range(0..4)), random.random_range(0.5..2.0));
+    Box::new(Groups::new((0..ROWS as u32).map(row), 0.7))
 }
 
 fn flat(tensor: &Tensor) -> Vec<f64> {
@@ -119,9 +124,9 @@ fn implied_pairs_match_listed_pairs() {
         let groups = Groups::new(rows.iter().copied(), 1.0);
         let all = (0..90).flat_map(|a| (0..90).map(move |b| (a, b)));
         let implied = all.filter(|&(a, b): &(usize, usize)| rows[a].0 == rows[b].0 && rows[a].1 > rows[b].1);
-        let pairs: Vec<_> = implied.map(|(a, b)| (a, b, (rows[a].2 * rows[b].2) as f32)).collect();
+        let pairs: Vec<_> = implied.map(|(a, b)| (a, b, rows[a].2 * rows[b].2)).collect();
         assert_eq!(groups.pairs().count(), pairs.len());
-        assert_near(&[pairs.iter().map(|pair| pair.2).sum()], &[groups.total_weight()]);
+        assert_near(&[pairs.iter().map(|pair| pair.2 as f32).sum()], &[groups.total_weight()]);
 
         let scores: Vec<f32> = (0..90).map(|_| 100.0 + random.random_range(-8..8) as f32 / 4.0).collect();
         let block =

@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, Par};
 use rayon::prelude::*;
 
-use super::sketch::Grid;
+use super::quantised::Grid;
 use super::{Fetch, Matrix, split_evenly};
 use crate::simd::vector::{ColumnSums, bands};
 use crate::simd::{Precision, SparseTotals, Totals, vectorize};
@@ -64,9 +62,8 @@ impl Accumulator {
         slopes: &mut [f32],
         precision: Precision,
     ) {
-        // One output's table is small, so `f32` would save nothing.
         if matrix.is_sparse() && self.totals.len() == 1 {
-            return self.add_in_f64(matrix, rows, slopes);
+            return self.add_to_one_output(matrix, rows, slopes);
         }
         self.recent.take_if(|recent| recent.precision != precision);
         let recent = self.recent.get_or_insert_with(|| Recent::new(matrix, self.totals.len(), precision));
@@ -94,29 +91,16 @@ impl Accumulator {
         }
     }
 
-    /// The same, with products and sums in `f64`.
-    pub(crate) fn add_in_f64(&mut self, matrix: &Matrix, rows: Range<usize>, slopes: &[f32]) {
-        let (columns, outputs) = (matrix.columns, self.totals.len());
+    /// Sparse rows with one output are summed straight into `f64`: the table is small, so `f32` would save nothing.
+    fn add_to_one_output(&mut self, matrix: &Matrix, rows: Range<usize>, slopes: &[f32]) {
         self.recent_totals.add(slopes);
-        if matrix.is_sparse() {
-            for (output, sums) in self.settled.chunks_exact_mut(columns).enumerate() {
-                let slopes = slopes.iter().skip(output).step_by(outputs);
-                for (row, &slope) in rows.clone().zip(slopes).filter(|pair| *pair.1 != 0.0) {
-                    let ((indices, values), slope) = (matrix.sparse_row(row), matrix.unit * f64::from(slope));
-                    indices
-                        .iter()
-                        .zip(values)
-                        .for_each(|(&index, &value)| sums[index as usize] += slope * f64::from(value));
-                }
-            }
-            return;
+        for (row, &slope) in rows.zip(slopes).filter(|pair| *pair.1 != 0.0) {
+            let ((indices, values), slope) = (matrix.sparse_row(row), matrix.unit * f64::from(slope));
+            indices
+                .iter()
+                .zip(values)
+                .for_each(|(&index, &value)| self.settled[index as usize] += slope * f64::from(value));
         }
-        let mut block = Mat::zeros(columns, rows.len());
-        rows.enumerate().for_each(|(place, row)| matrix.read_row(row, block.col_as_slice_mut(place)));
-        let slopes =
-            Mat::from_fn(block.ncols(), outputs, |row, output| f64::from(slopes[row * outputs + output]));
-        let sums = MatMut::from_column_major_slice_mut(&mut self.settled, columns, outputs);
-        matmul(sums, Accum::Add, block, slopes, 1.0, Par::Seq);
     }
 
     pub(crate) fn settle(&mut self, matrix: &Matrix) {

@@ -4,9 +4,10 @@ mod accumulator;
 mod buffer;
 mod element;
 mod moments;
+mod precise;
 mod product;
+mod quantised;
 mod rows;
-mod sketch;
 mod sparse;
 mod tensor;
 pub(crate) mod tensor_file;
@@ -19,9 +20,10 @@ pub use element::{Element, Storage};
 #[cfg(feature = "formats")]
 pub(crate) use moments::LARGEST;
 pub(crate) use moments::Moments;
+pub(crate) use precise::PreciseRows;
 pub(crate) use product::{Fetch, Multiplier, split_evenly};
+use quantised::Quantised;
 use rayon::prelude::*;
-use sketch::Sketch;
 
 use crate::Result;
 use crate::error::refuse;
@@ -45,8 +47,8 @@ pub struct Matrix {
     /// A feature is the stored number times `unit`, less its column's `offset`.
     unit: f64,
     offset: Option<Arc<[f64]>>,
-    /// A rough copy of these rows, which only training makes.
-    sketch: Option<Arc<Sketch>>,
+    /// A copy of these rows in bytes, which only training makes.
+    copy: Option<Arc<Quantised>>,
 }
 
 #[derive(Clone)]
@@ -72,7 +74,7 @@ struct Compressed {
 
 impl Matrix {
     fn new(data: Data, columns: usize) -> Self {
-        Self { data, columns, selection: None, unit: 1.0, offset: None, sketch: None }
+        Self { data, columns, selection: None, unit: 1.0, offset: None, copy: None }
     }
 
     /// Takes `values`, row after row, without copying them.
@@ -170,7 +172,7 @@ impl Matrix {
         }
         let before = |column: usize| self.offset.as_ref().map_or(0.0, |offset| offset[column]);
         let offset = offset.iter().enumerate().map(|(column, value)| value + before(column)).collect();
-        Self { offset: Some(offset), sketch: None, ..self.clone() }
+        Self { offset: Some(offset), copy: None, ..self.clone() }
     }
 
     /// The given rows, in the given order.
@@ -182,10 +184,10 @@ impl Matrix {
         let count = self.rows();
         assert!(rows.iter().all(|&row| row < count), "a selected row is past the last");
         let same_rows =
-            |sketch: &Sketch| Sketch { bytes: sketch.bytes.select(rows), grid: sketch.grid.clone() };
+            |copy: &Quantised| Quantised { bytes: copy.bytes.select(rows), grid: copy.grid.clone() };
         Self {
             selection: Some(rows.iter().map(|&row| self.stored_row(row)).collect()),
-            sketch: self.sketch.as_deref().map(same_rows).map(Arc::new),
+            copy: self.copy.as_deref().map(same_rows).map(Arc::new),
             ..self.clone()
         }
     }

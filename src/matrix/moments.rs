@@ -40,12 +40,20 @@ impl Moments {
 impl Matrix {
     /// The moments of the rows of every process in `cluster`.
     pub(crate) fn moments(&self, weights: Option<&[f32]>, cluster: &dyn Cluster) -> Moments {
-        let columns = self.columns;
         // Sums are taken about a row of the data, so that a large offset cancels exactly.
-        let mut pivot = vec![0.0; columns];
+        let mut pivot = vec![0.0; self.columns];
         if self.rows() > 0 {
             self.read_row(0, &mut pivot);
         }
+        let first = self.moments_about(&pivot, weights, cluster);
+        // A pivot far out in its column costs the variance its digits.
+        let is_far = |j: usize| (first.mean[j] - pivot[j]).powi(2) > 1e5 * first.variance[j];
+        let needs_another = cluster.total(f64::from(self.rows() > 0 && (0..self.columns).any(is_far))) > 0.0;
+        if needs_another { self.moments_about(&first.mean, weights, cluster) } else { first }
+    }
+
+    fn moments_about(&self, pivot: &[f64], weights: Option<&[f32]>, cluster: &dyn Cluster) -> Moments {
+        let columns = self.columns;
         let tasks = split_evenly(0..self.rows(), 4 * self.row_work(1)).into_par_iter().map(|rows| {
             let mut sums = vec![0.0; 2 * columns + 1];
             // A dense row, or the weight of the sparse rows that store each column.
@@ -70,7 +78,7 @@ impl Matrix {
                     #[inline(always)]
                     || {
                         for (((first, second), value), pivot) in
-                            first.iter_mut().zip(second).zip(&values).zip(&pivot)
+                            first.iter_mut().zip(second).zip(&values).zip(pivot)
                         {
                             *first += weight * (value - pivot);
                             *second += weight * (value - pivot) * (value - pivot);
@@ -79,7 +87,7 @@ impl Matrix {
                 );
             }
             if self.is_sparse() {
-                for (column, (stored, pivot)) in values.iter().zip(&pivot).enumerate() {
+                for (column, (stored, pivot)) in values.iter().zip(pivot).enumerate() {
                     let zeros = sums[2 * columns] - stored;
                     sums[column] -= zeros * pivot;
                     sums[columns + column] += zeros * pivot * pivot;
@@ -97,6 +105,10 @@ impl Matrix {
         cluster.sum(&mut mean);
         let total = mean.pop().unwrap_or_default();
         mean.iter_mut().for_each(|mean| *mean /= total);
+        // One step of refinement makes a constant column's mean exact.
+        let mut errors: Vec<f64> = (0..columns).map(|j| sums[j] + own * (pivot[j] - mean[j])).collect();
+        cluster.sum(&mut errors);
+        mean.iter_mut().zip(errors).for_each(|(mean, error)| *mean += error / total);
         let about_mean = |j: usize| {
             let moved = mean[j] - pivot[j];
             (sums[columns + j] - 2.0 * moved * sums[j] + own * moved * moved) / total

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::sketch::Grid;
+use super::quantised::Grid;
 use super::{Matrix, Storage};
 use crate::simd::vector::{copied, dot, update};
 use crate::simd::{Factors, InstructionSet, Layout, Precision, Rows, SparseFactors, SparseRow, Stored};
@@ -13,7 +13,7 @@ use crate::system::pages::blank;
 /// Bytes of features in a block: small enough to stay in L2 between its scores and its gradient.
 const BLOCK_BYTES: usize = 200 << 10;
 /// The processor fetches consecutive rows of fewer bytes well enough by itself.
-const NARROW: usize = 256;
+pub(super) const NARROW: usize = 256;
 /// Multiply-adds below which a task is not worth another thread.
 const TASK_WORK: usize = 1 << 19;
 
@@ -39,10 +39,10 @@ impl Matrix {
         self.storage().and_then(Storage::direct).filter(|_| self.offset.is_none())
     }
 
-    /// The matrix that products of this precision read, and its grid if that is a sketch.
+    /// The matrix that products of this precision read, and its grid if that is a quantised copy.
     pub(super) fn read_by(&self, precision: Precision) -> (&Self, Option<&Grid>) {
-        match &self.sketch {
-            Some(sketch) if precision != Precision::Full => (&sketch.bytes, Some(&sketch.grid)),
+        match &self.copy {
+            Some(copy) if precision != Precision::Full => (&copy.bytes, Some(&copy.grid)),
             _ => (self, None),
         }
     }
@@ -117,7 +117,7 @@ pub(crate) struct Multiplier {
     outputs: usize,
     precision: Precision,
     weights: Prepared,
-    /// On a sketch, the scores of a row of zero bytes.
+    /// On a quantised copy, the scores of a row of zero bytes.
     at_low: Vec<f32>,
 }
 

@@ -56,21 +56,29 @@ impl Matrix {
     /// If the row does not exist, or `values` does not have one place for each column.
     pub fn read_row(&self, row: usize, values: &mut [f64]) {
         assert_eq!(values.len(), self.columns);
+        self.read_columns(row, 0, values);
+    }
+
+    /// Writes a row's features from the column `first` on into `values`, until it is full.
+    #[inline]
+    pub(super) fn read_columns(&self, row: usize, first: usize, values: &mut [f64]) {
         let Some(storage) = self.storage() else {
             values.fill(0.0);
             let (indices, stored) = self.sparse_row(row);
             for (&index, &value) in indices.iter().zip(stored) {
-                values[index as usize] = self.unit * f64::from(value);
+                if let Some(place) = values.get_mut((index as usize).wrapping_sub(first)) {
+                    *place = self.unit * f64::from(value);
+                }
             }
             return;
         };
-        let bytes = self.dense_row(row);
+        let bytes = &self.dense_row(row)[first * storage.bytes()..];
         vectorize(
             #[inline(always)]
             || {
                 storage.widen(bytes, self.unit, values);
                 if let Some(offset) = &self.offset {
-                    values.iter_mut().zip(offset.iter()).for_each(|(value, offset)| *value -= offset);
+                    values.iter_mut().zip(&offset[first..]).for_each(|(value, offset)| *value -= offset);
                 }
             },
         );

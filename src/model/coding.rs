@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::system::random::seeded;
 use crate::{Loss, Multiclass};
 
+/// Rows whose losses are computed in one call.
+const ROWS_AT_ONCE: usize = 64;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Coding {
     pub(crate) multiclass: Multiclass,
@@ -42,7 +45,7 @@ impl Coding {
     }
 
     /// Whether each class has one output to itself.
-    pub(super) fn is_plain(&self, classes: usize) -> bool {
+    pub(crate) fn is_plain(&self, classes: usize) -> bool {
         self.multiclass == Multiclass::Joint || (self.multiclass == Multiclass::OneVsAll && classes > 2)
     }
 
@@ -76,14 +79,22 @@ impl Coding {
         }
         let words: Vec<_> = (0..classes).map(|class| self.word(class, classes)).collect();
         let mut class_scores = Vec::with_capacity(scores.len() / outputs * classes);
-        for scores in scores.chunks_exact(outputs) {
-            if self.multiclass == Multiclass::Ecoc {
-                let costs =
-                    [-1.0, 1.0].map(|sign| loss.per_output(1.0, 1, vec![sign; outputs], None).values(scores));
-                let cost = |&(output, sign): &(usize, f32)| f64::from(costs[usize::from(sign > 0.0)][output]);
-                class_scores.extend(words.iter().map(|word| -word.iter().map(cost).sum::<f64>()));
-                continue;
+        if self.multiclass == Multiclass::Ecoc {
+            for scores in scores.chunks(ROWS_AT_ONCE * outputs) {
+                // The loss of every score, were its sign to be negative, and were it to be positive.
+                let count = scores.len();
+                let costs = [-1.0, 1.0]
+                    .map(|sign| loss.per_output(1.0, 1, vec![sign; count], None).values(0..count, scores));
+                for first in (0..count).step_by(outputs) {
+                    let cost = |&(output, sign): &(usize, f32)| {
+                        f64::from(costs[usize::from(sign > 0.0)][first + output])
+                    };
+                    class_scores.extend(words.iter().map(|word| -word.iter().map(cost).sum::<f64>()));
+                }
             }
+            return class_scores;
+        }
+        for scores in scores.chunks_exact(outputs) {
             // Votes decide. The summed scores, squashed to less than half a vote, break ties.
             class_scores.extend(words.iter().map(|word| {
                 let votes =

@@ -40,10 +40,6 @@ impl Head {
         self.weight.len() / self.outputs()
     }
 
-    pub(crate) fn is_finite(&self) -> bool {
-        self.weight.iter().chain(&self.bias).all(|weight| weight.is_finite())
-    }
-
     pub(crate) fn layer(&self, device: &Device) -> Result<LinearScores> {
         let weight = Tensor::from_slice(&self.weight, (self.outputs(), ()), device)?;
         Ok(LinearScores::new(weight, Tensor::new(&self.bias[..], device)?)?)

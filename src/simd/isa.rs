@@ -7,7 +7,8 @@ use bytemuck::{Pod, cast};
 
 use super::portable::Portable;
 
-/// A register of 32-bit lanes. A lane holds an `f32`, an `i32`, a pair of `i16` or four bytes.
+/// A register of 32-bit lanes. A lane holds an `f32`, an `i32`, a pair of `i16` or four bytes, and a
+/// pair of lanes an `f64`.
 ///
 /// # Safety
 /// Every method needs the CPU to have the instruction set, and pointers to be valid for the lanes
@@ -69,6 +70,26 @@ pub(super) trait Isa {
                 rows[byte % 4][byte / 16 * 16 + 4 * result + byte % 16 / 4]
             }))
         })
+    }
+
+    /// As `mul_add`, `max` and `sum`, and the absolute value, for an `f64` in each pair of lanes.
+    #[inline(always)]
+    unsafe fn mul_add_f64(sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        let [sum, a, b]: [[f64; 8]; 3] = [spill::<Self, _>(sum), spill::<Self, _>(a), spill::<Self, _>(b)];
+        fill::<Self, [f64; 8]>(from_fn(|lane| sum[lane] + a[lane] * b[lane]))
+    }
+    #[inline(always)]
+    unsafe fn max_f64(a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        let [a, b]: [[f64; 8]; 2] = [spill::<Self, _>(a), spill::<Self, _>(b)];
+        fill::<Self, [f64; 8]>(from_fn(|lane| a[lane].max(b[lane])))
+    }
+    #[inline(always)]
+    unsafe fn sum_f64(value: Self::Vector) -> f64 {
+        spill::<Self, [f64; 8]>(value)[..Self::LANES / 2].iter().sum()
+    }
+    #[inline(always)]
+    unsafe fn abs_f64(value: Self::Vector) -> Self::Vector {
+        fill::<Self, [f64; 8]>(spill::<Self, [f64; 8]>(value).map(f64::abs))
     }
 
     /// The same eight bytes in every pair of lanes.

@@ -40,7 +40,12 @@ pub(crate) fn ln_1p(x: f32) -> f32 {
 
 /// Combines values in eight independent chains, which a float reduction needs in order to vectorise.
 #[inline(always)]
-fn reduce<T: Copy>(values: &[f32], start: T, map: impl Fn(f32) -> T, join: impl Fn(T, T) -> T) -> T {
+pub(crate) fn reduce<V: Copy, T: Copy>(
+    values: &[V],
+    start: T,
+    map: impl Fn(V) -> T,
+    join: impl Fn(T, T) -> T,
+) -> T {
     let (chunks, rest) = values.as_chunks::<8>();
     let mut result = start;
     if !chunks.is_empty() {

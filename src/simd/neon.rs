@@ -74,6 +74,26 @@ impl Isa for Neon {
         vcvtq_f32_s32(vreinterpretq_s32_f32(value))
     }
     #[inline(always)]
+    unsafe fn mul_add_f64(sum: float32x4_t, a: float32x4_t, b: float32x4_t) -> float32x4_t {
+        vreinterpretq_f32_f64(vfmaq_f64(
+            vreinterpretq_f64_f32(sum),
+            vreinterpretq_f64_f32(a),
+            vreinterpretq_f64_f32(b),
+        ))
+    }
+    #[inline(always)]
+    unsafe fn max_f64(a: float32x4_t, b: float32x4_t) -> float32x4_t {
+        vreinterpretq_f32_f64(vmaxq_f64(vreinterpretq_f64_f32(a), vreinterpretq_f64_f32(b)))
+    }
+    #[inline(always)]
+    unsafe fn sum_f64(value: float32x4_t) -> f64 {
+        vaddvq_f64(vreinterpretq_f64_f32(value))
+    }
+    #[inline(always)]
+    unsafe fn abs_f64(value: float32x4_t) -> float32x4_t {
+        vreinterpretq_f32_f64(vabsq_f64(vreinterpretq_f64_f32(value)))
+    }
+    #[inline(always)]
     unsafe fn splat_u64(value: u64) -> float32x4_t {
         vreinterpretq_f32_u64(vdupq_n_u64(value))
     }

@@ -145,7 +145,8 @@ impl ColumnSums {
 /// Takes their mean off rows of one length.
 #[inline(always)]
 pub(crate) fn centre<T: Number + From<f32> + AddAssign + SubAssign + Div<Output = T>>(rows: &mut [&mut [T]]) {
-    let (mut mean, count) = (vec![T::default(); rows[0].len()], T::from(rows.len() as f32));
+    let length = rows.first().map_or(0, |row| row.len());
+    let (mut mean, count) = (vec![T::default(); length], T::from(rows.len() as f32));
     for row in &*rows {
         mean.iter_mut().zip(&**row).for_each(|(mean, &value)| *mean += value);
     }
@@ -153,4 +154,11 @@ pub(crate) fn centre<T: Number + From<f32> + AddAssign + SubAssign + Div<Output 
     for row in rows {
         row.iter_mut().zip(&mean).for_each(|(value, &mean)| *value -= mean);
     }
+}
+
+/// The transpose of a matrix of so many columns, given row by row.
+pub(crate) fn transposed(matrix: &[f64], columns: usize) -> Vec<f64> {
+    let (rows, mut turned) = (matrix.len() / columns, room(matrix.len()));
+    (0..columns).for_each(|column| turned.extend((0..rows).map(|row| matrix[row * columns + column])));
+    turned
 }

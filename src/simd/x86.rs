@@ -119,6 +119,23 @@ impl Isa for Avx2 {
         ]
     }
     #[inline(always)]
+    unsafe fn mul_add_f64(sum: __m256, a: __m256, b: __m256) -> __m256 {
+        _mm256_castpd_ps(_mm256_fmadd_pd(_mm256_castps_pd(a), _mm256_castps_pd(b), _mm256_castps_pd(sum)))
+    }
+    #[inline(always)]
+    unsafe fn max_f64(a: __m256, b: __m256) -> __m256 {
+        _mm256_castpd_ps(_mm256_max_pd(_mm256_castps_pd(a), _mm256_castps_pd(b)))
+    }
+    #[inline(always)]
+    unsafe fn sum_f64(value: __m256) -> f64 {
+        let [a, b, c, d]: [f64; 4] = bytemuck::cast(value);
+        (a + c) + (b + d)
+    }
+    #[inline(always)]
+    unsafe fn abs_f64(value: __m256) -> __m256 {
+        _mm256_andnot_ps(Self::splat_u64(1 << 63), value)
+    }
+    #[inline(always)]
     unsafe fn splat_u64(value: u64) -> __m256 {
         _mm256_castsi256_ps(_mm256_set1_epi64x(value as i64))
     }
@@ -217,6 +234,22 @@ impl Isa for Avx512 {
             _mm512_castsi512_ps(_mm512_unpacklo_epi16(high[0], high[1])),
             _mm512_castsi512_ps(_mm512_unpackhi_epi16(high[0], high[1])),
         ]
+    }
+    #[inline(always)]
+    unsafe fn mul_add_f64(sum: __m512, a: __m512, b: __m512) -> __m512 {
+        _mm512_castpd_ps(_mm512_fmadd_pd(_mm512_castps_pd(a), _mm512_castps_pd(b), _mm512_castps_pd(sum)))
+    }
+    #[inline(always)]
+    unsafe fn max_f64(a: __m512, b: __m512) -> __m512 {
+        _mm512_castpd_ps(_mm512_max_pd(_mm512_castps_pd(a), _mm512_castps_pd(b)))
+    }
+    #[inline(always)]
+    unsafe fn sum_f64(value: __m512) -> f64 {
+        _mm512_reduce_add_pd(_mm512_castps_pd(value))
+    }
+    #[inline(always)]
+    unsafe fn abs_f64(value: __m512) -> __m512 {
+        _mm512_castpd_ps(_mm512_abs_pd(_mm512_castps_pd(value)))
     }
     #[inline(always)]
     unsafe fn splat_u64(value: u64) -> __m512 {

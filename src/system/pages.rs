@@ -7,8 +7,8 @@ pub(crate) fn room<T>(length: usize) -> Vec<T> {
 }
 
 /// Zeros that are to be written over. Each page is left to the thread that first writes to it.
-pub(crate) fn blank(length: usize) -> Vec<f32> {
-    on_large_pages(vec![0.0; length])
+pub(crate) fn blank<T: Clone + From<f32>>(length: usize) -> Vec<T> {
+    on_large_pages(vec![T::from(0.0); length])
 }
 
 /// Zeros that are to be added to. A blank page that is read first faults twice, and the second fault

@@ -4,12 +4,11 @@
 use candle_core::Device;
 
 use super::Context;
-use super::expand::head;
 use super::folds::Folds;
-use super::job::{arranged, row_weights};
+use super::objective::{arranged, row_weights, total_weight};
 use crate::cluster::Cluster;
-use crate::fit::{Effort, Fitter};
 use crate::model::LinearSettings;
+use crate::solver::Fitter;
 use crate::{Dataset, Preference, Result, Targets};
 
 /// This many rows fix one factor well enough.
@@ -28,18 +27,17 @@ pub(super) fn calibrate_on_the_way(
     let held = Folds::hold_out(data, HELD_OUT, context);
     let mut weights: Vec<f32> = (0..data.rows()).map(|row| data.weight(row) as f32).collect();
     held.iter().for_each(|&row| weights[row] = 0.0);
-    let weights_of = |data: &Dataset| row_weights(&arranged(data, settings), context);
+    let weights =
+        row_weights(&arranged(&Dataset { weights: Some(weights), ..data.clone() }, settings), context);
 
-    fitter.reweigh(weights_of(&Dataset { weights: Some(weights), ..data.clone() }))?;
-    let effort =
-        Effort { tolerance: TOLERANCE, certify: false, max_passes: context.options.max_passes.min(200) };
-    fitter.fit(settings.l2, effort, &mut |pass, objective, gap| {
-        context.tell_pass(settings.l2, pass, objective, gap)
-    })?;
-    fitter.reweigh(weights_of(data))?;
+    let whole = fitter.problem.datafit.clone();
+    fitter.problem.datafit.normaliser = total_weight(weights.as_deref(), data.rows(), context);
+    fitter.problem.datafit.row_weights = weights;
+    let solution = context.estimate(fitter, settings.l2, TOLERANCE)?;
+    fitter.problem.datafit = whole;
 
     let (held, mut contests) = (data.select(&held), Contests::default());
-    let scores = head(fitter.weights(), context).scores(&held.features, &Device::Cpu)?;
+    let scores = context.head(solution.saved).scores(&held.features, &Device::Cpu)?;
     contests.add(&held, &settings.class_scores(&scores, data.targets.names().len()));
     Ok(contests.factor(context.cluster))
 }

@@ -103,6 +103,13 @@ impl TrainOptions {
                 basis != BasisKind::None,
                 message![rbf(), " and ", setting("basis", BasisKind::Patches)],
             ),
+            (named("init"), self.init.is_some(), linear, linear_model().into()),
+            (
+                named(if self.gamma.is_empty() { "basis_size" } else { "gamma" }),
+                !self.gamma.is_empty() || self.basis_size.is_some(),
+                self.init.is_none(),
+                message!["a new basis, and ", option("init"), " keeps that of its model"],
+            ),
             (named("gamma"), !self.gamma.is_empty(), basis == BasisKind::Rbf, rbf().into()),
             (
                 message!["a list for ", option("gamma")],

@@ -3,31 +3,34 @@
 use candle_core::Device;
 
 use super::calibrate::calibrate_on_the_way;
-use super::expand::{Expansion, head};
+use super::expand::Expansion;
 use super::folds::Folds;
-use super::job::{arranged, job, target_moments};
+use super::objective::{arranged, datafit, problem, target_moments};
 use super::report::{Fit, Progress};
 use super::search::search;
+use super::start::Start;
 use super::threshold::settle_threshold;
-use super::{Context, Outcome};
+use super::{Context, Trained};
 use crate::error::refuse;
-use crate::fit::{Effort, Fitter, HUGE_OFFSET};
-use crate::message::setting;
+use crate::message::{option, setting};
 use crate::model::{Coding, Linear, LinearSettings, Predictor};
-use crate::{BasisKind, Dataset, Event, Loss, Result, Stop, Targets, Task};
+use crate::problem::{Bounds, HUGE_OFFSET, Ridge};
+use crate::solver::{Fitter, Goal, Solution};
+use crate::{BasisKind, Dataset, Event, Loss, Result, Scale, Stop, Targets, Task};
 
 /// From this many rows on, one hold-out is enough to choose hyperparameters by.
 pub(super) const ROWS_TO_CHOOSE: usize = 10_000;
 /// ... and from this many, to calibrate by.
 const ROWS_TO_CALIBRATE: usize = 1_000;
+/// The most passes in the final fit, unless the options set a limit.
+const MOST_PASSES: usize = 6000;
 
-pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
+pub(super) fn train(data: &Dataset, context: &Context) -> Result<Trained> {
     let (options, inputs) = (context.options, data.inputs());
     let (task, mut settings) = (inputs.task, settings(data, context)?);
     let (mut data, target_offset) = without_target_offset(data, context)?;
-    if settings.basis == BasisKind::None {
-        data.features = context.ready_for_folds(&data.features, settings.outputs(&inputs))?;
-    }
+    let start = options.init.as_ref().map(|model| Start::new(model, &inputs, &settings)).transpose()?;
+    let context = &Context { start: start.as_ref(), ..*context };
 
     let given = if task == Task::Outliers { Some(1.0) } else { options.l2.first().copied() };
     let chooses =
@@ -37,20 +40,25 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
     let validates = chooses || (calibrates && !is_large);
     let mut choice = None;
     if validates {
+        if settings.basis == BasisKind::None {
+            // All folds share one copy.
+            data.features = context.quantised(&data.features, settings.outputs(&inputs))?;
+        }
         choice = search(&data, &settings, &Folds::new(&data, ROWS_TO_CHOOSE, context)?, context)?;
     }
 
     let gamma = choice.as_ref().map_or(options.gamma.first().copied(), |choice| choice.gamma);
-    let (expansion, point) = match choice.as_mut().and_then(|choice| choice.start.take()) {
-        Some(start) => start,
-        None => (Expansion::new(&data, &data, &settings, gamma, context)?, Vec::new()),
+    let (expansion, first_fold) = match choice.as_mut().and_then(|choice| choice.start.take()) {
+        Some((expansion, first_fold)) => (expansion, Some(first_fold)),
+        None => (Expansion::new(&data, &data, &settings, gamma, context)?, None),
     };
-    let job = job(&arranged(&expansion.data, &settings), &settings, context)?;
-    if job.normaliser == 0.0 {
+    let rows = arranged(&expansion.data, &settings);
+    let datafit = datafit(&rows, &settings, context)?;
+    if datafit.normaliser == 0.0 {
         refuse!(Data, "there are no pairs to learn from: no group has two rows of different relevance");
     }
-    let mut fitter = context.fitter(job, expansion.standardise)?;
-    fitter.start_from(&point);
+    let mut fitter = context.fitter(problem(&rows, datafit, expansion.scaling.clone(), context)?);
+    first_fold.iter().for_each(|saved| fitter.start_from(saved));
     settings.l2 = choice.as_ref().map(|choice| choice.l2).or(given).unwrap_or_else(|| fitter.typical_l2());
     match &choice {
         Some(choice) => settings.calibration = choice.calibration,
@@ -64,27 +72,26 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
         }
         None => {}
     }
-    let mut fit = Fit { gamma: expansion.gamma(), ..certified_fit(&mut fitter, settings.l2, context)? };
+    // The user's start has seen all rows, so nothing that is judged on held-out rows began from it.
+    start.iter().for_each(|start| fitter.start_from(&start.weights(target_offset.as_deref())));
+    let (fit, solution) = final_fit(&mut fitter, &expansion, &settings, context)?;
 
-    let head = head(fitter.weights(), context);
-    // Ranking was fitted on rows in another order.
-    let scores = fitter.scores()?.filter(|_| task != Task::Rank);
+    // The duality gap computed the scores, but ranking and all-pairs were fitted on rows in another order.
+    let is_reordered = task == Task::Rank || fitter.problem.datafit.segments.len() > 1;
+    let centres = fitter.problem.datafit.target_centre.clone();
     drop(fitter);
-    if !head.is_finite() {
-        refuse!(
-            Data,
-            "the weights are too large for f32; rescale the smallest features or the largest targets"
-        );
-    }
-    let mut scores = scores.map_or_else(|| head.scores(&expansion.data.features, &Device::Cpu), Ok)?;
-    let (basis, head) = expansion.finish(head);
-    let mut model = Linear { settings, basis, head, target_offset };
-    if let Some(nu) = model.settings.nu {
-        let gain;
-        (scores, gain) = settle_threshold(&mut model, &data, &scores, nu, context)?;
-        fit.objective -= gain;
-    }
-    Ok(Outcome {
+    let head = context.head(solution.saved);
+    let scores = match solution.bounds.filter(|_| !is_reordered && task != Task::Outliers) {
+        Some(Bounds { mut scores, .. }) => {
+            for row in scores.chunks_exact_mut(centres.len()).filter(|_| task == Task::Regress) {
+                row.iter_mut().zip(&centres).for_each(|(score, &centre)| *score += centre as f32);
+            }
+            scores
+        }
+        None => head.scores(&expansion.data.features, &Device::Cpu)?,
+    };
+    let model = Linear { settings, basis: expansion.basis, head, target_offset };
+    Ok(Trained {
         predictions: Some(model.decide(scores, &inputs, false)),
         predictor: Predictor::Linear(model),
         fit: Some(fit),
@@ -125,15 +132,48 @@ fn without_target_offset(data: &Dataset, context: &Context) -> Result<(Dataset, 
     Ok((data, is_far.then_some(offset)))
 }
 
-fn certified_fit(fitter: &mut Fitter, l2: f64, context: &Context) -> Result<Fit> {
-    let (options, mut history) = (context.options, Vec::new());
-    let effort = Effort { tolerance: options.tolerance, certify: true, max_passes: options.max_passes };
-    let solution = fitter.fit(l2, effort, &mut |pass, objective, gap| {
+/// The fit that is kept. It is an error if it ends far from certified, unless the options set the passes.
+fn final_fit(
+    fitter: &mut Fitter,
+    expansion: &Expansion,
+    settings: &LinearSettings,
+    context: &Context,
+) -> Result<(Fit, Solution)> {
+    let (options, l2, mut history) = (context.options, settings.l2, Vec::new());
+    let has_limit = options.max_passes != usize::MAX;
+    let max_passes = if has_limit { options.max_passes } else { MOST_PASSES };
+    let goal = Goal { tolerance: options.tolerance, certify: true, max_passes };
+    let mut solution = fitter.fit(l2, goal, context.start.is_some(), &mut |pass, objective, gap| {
         history.push(Progress { pass, objective, gap });
         context.tell_pass(l2, pass, objective, gap);
     })?;
-    let (objective, gap, stop, passes) = (solution.value, solution.gap, solution.stop, solution.passes);
+    if let Some(nu) = settings.nu {
+        let settled = settle_threshold(&solution.saved, &expansion.data, nu, context)?;
+        solution.replace(settled, &fitter.problem.with_penalty(Ridge(l2)), options.tolerance);
+    }
+
+    let Solution { stop, passes, solver, .. } = solution;
+    let objective = solution.bounds.as_ref().map_or(f64::INFINITY, |bounds| bounds.value);
+    let gap = solution.bounds.as_ref().map(Bounds::relative_gap).filter(|gap| l2 > 0.0 && gap.is_finite());
     history.retain(|progress| progress.pass < passes);
     history.extend(gap.map(|gap| Progress { pass: passes, objective, gap }));
-    Ok(Fit { objective, gap, converged: stop == Stop::Certified, stop, passes, l2, gamma: None, history })
+    let converged = stop == Stop::Certified;
+    let fit = Fit { objective, gap, converged, stop, solver, passes, l2, gamma: expansion.gamma(), history };
+    if !objective.is_finite() || (solution.is_far && !has_limit) {
+        refuse!(
+            NotConverged,
+            [
+                "training ended far from a certified optimum, so there is no model (",
+                fit.outcome(),
+                "); look for huge cells or columns in very different units, use ",
+                setting("scale", Scale::Standard),
+                " or a larger ",
+                option("l2"),
+                ", or set ",
+                option("max_passes"),
+                " to keep whatever is reached"
+            ]
+        );
+    }
+    Ok((fit, solution))
 }

@@ -1,10 +1,11 @@
 //! Finds out by validation whether a picture's mirror image should get the same answer.
 
 use super::folds::Folds;
-use super::search::search;
+use super::path::{Trial, walk};
 use super::{Context, TrainOptions};
 use crate::basis::Patches;
 use crate::model::LinearSettings;
+use crate::problem::Scaling;
 use crate::system::random::{sample, seeded};
 use crate::{BasisKind, Dataset, Result, Scale, Schema, Task};
 
@@ -25,16 +26,21 @@ pub(super) fn prefers_symmetry(data: &Dataset, settings: &LinearSettings, contex
     let data = data.select(&sample(&mut seeded(seed), data.rows(), share));
     let scale = context.options.scale.or(Some(Scale::Standard));
     let options = TrainOptions { l2: Vec::new(), folds: None, scale, ..context.options.clone() };
-    let context = Context { options: &options, observer: &|_| {}, cluster };
+    let context = Context { options: &options, observer: &|_| {}, cluster, start: None };
     let settings = LinearSettings { basis: BasisKind::None, ..settings.clone() };
     let folds = Folds::new(&data, 0, &context)?;
     let least_loss = |symmetric: bool| -> Result<f64> {
         let basis = Patches::fit(&data, FILTERS, symmetric, seed, cluster)?;
         let features = basis.features(&data.features, &options.device, context.observer)?;
         let expanded = Dataset { features, schema: Schema::Array, ..data.clone() };
+        let scaling = if scale == Some(Scale::Standard) { Scaling::Standard } else { Scaling::None };
+        let mut trials = Vec::new();
+        for fold in 0..folds.count {
+            trials.extend(Trial::new(folds.split(&expanded, fold), scaling.clone(), &settings, &context)?);
+        }
         let candidates =
-            search(&expanded, &settings, &folds, &context)?.map(|choice| choice.validation.candidates);
-        Ok(candidates.iter().flatten().filter_map(|candidate| candidate.loss).fold(f64::INFINITY, f64::min))
+            walk(trials, &expanded, &settings, None, &context)?.into_iter().flat_map(|walked| walked.0);
+        Ok(candidates.filter_map(|candidate| candidate.loss).fold(f64::INFINITY, f64::min))
     };
     Ok(least_loss(true)? < least_loss(false)?)
 }

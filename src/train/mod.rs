@@ -4,13 +4,15 @@ mod calibrate;
 mod check;
 mod expand;
 mod folds;
-mod job;
 mod linear;
 mod mirror;
+mod objective;
 mod options;
+mod path;
 mod report;
 mod rows;
 mod search;
+mod start;
 mod threshold;
 mod voters;
 
@@ -19,13 +21,16 @@ pub use report::{Candidate, Fit, Progress, Training, Validation};
 
 use crate::cluster::{Alone, Cluster};
 use crate::error::refuse;
-use crate::fit::{Fitter, Job};
 use crate::message::setting;
 use crate::metrics::{validation_metric, validation_score};
-use crate::model::Predictor;
+use crate::model::{Head, Predictor};
+use crate::problem::{Problem, Saved};
+use crate::solver::{Engine, Fitter, Goal, Solution};
 use crate::system::random::{sample, seeded};
 use crate::{Dataset, Event, Matrix, Model, ModelKind, Observer, Predictions, Result, Scale, Schema};
 
+/// The most passes in a fit that only serves to choose or to calibrate.
+const MOST_TRIAL_PASSES: usize = 200;
 /// The most training rows on which a nearest-neighbour model is scored.
 const MOST_SEARCHED: usize = 5000;
 
@@ -56,7 +61,7 @@ pub fn train_with(
     observer: Observer,
     cluster: &dyn Cluster,
 ) -> Result<(Model, Training)> {
-    let context = Context { options, observer, cluster };
+    let context = Context { options, observer, cluster, start: None };
     options.check(data.targets.task())?;
     if cluster.size() > 1 && options.model != ModelKind::Linear {
         refuse!(
@@ -66,32 +71,32 @@ pub fn train_with(
     }
     let mut data = rows::prepare(data, &context)?;
     let weighted = if options.balanced { rows::balanced(&data, &context) } else { data.clone() };
-    let outcome = match options.model {
+    let trained = match options.model {
         ModelKind::Linear => linear::train(&weighted, &context)?,
         ModelKind::Knn => voters::train(&weighted, &context)?,
         ModelKind::RiskScore => {
             let predictor =
                 Predictor::RiskScore(crate::risk::fit(&weighted, options.max_terms.unwrap_or(5))?);
-            Outcome { predictor, fit: None, validation: None, predictions: None }
+            Trained { predictor, fit: None, validation: None, predictions: None }
         }
     };
-    let model = Model { inputs: data.inputs(), predictor: outcome.predictor };
+    let model = Model { inputs: data.inputs(), predictor: trained.predictor };
 
     let rows_per_rank = cluster.gather(data.rows());
     if options.model == ModelKind::Knn {
         data = data.select(&sample(&mut seeded(options.seed), data.rows(), MOST_SEARCHED));
     }
     let (sum, weight) =
-        validation_score(&outcome.predictions.map_or_else(|| model.predict(&data.features), Ok)?, &data);
+        validation_score(&trained.predictions.map_or_else(|| model.predict(&data.features), Ok)?, &data);
     let mut totals = [sum, weight, data.rows() as f64];
     cluster.sum(&mut totals);
     let (metric, score) = validation_metric(model.inputs.task, totals[0], totals[1]);
-    let (fit, validation, rows_scored) = (outcome.fit, outcome.validation, totals[2] as usize);
+    let (fit, validation, rows_scored) = (trained.fit, trained.validation, totals[2] as usize);
     Ok((model, Training { fit, validation, metric, score, rows_scored, rows_per_rank }))
 }
 
 /// What training each kind of model gives.
-struct Outcome {
+struct Trained {
     predictor: Predictor,
     fit: Option<Fit>,
     validation: Option<Validation>,
@@ -99,10 +104,12 @@ struct Outcome {
     predictions: Option<Predictions>,
 }
 
+#[derive(Clone, Copy)]
 struct Context<'a> {
     options: &'a TrainOptions,
     observer: Observer<'a>,
     cluster: &'a dyn Cluster,
+    start: Option<&'a start::Start<'a>>,
 }
 
 impl<'a> Context<'a> {
@@ -115,17 +122,36 @@ impl<'a> Context<'a> {
         self.options.scale.map_or(!shares_a_unit, |scale| scale == Scale::Standard)
     }
 
-    fn fitter(&self, job: Job, standardise: bool) -> Result<Fitter<'a>> {
-        let device = self.options.uses_tensors().then_some(&self.options.device);
-        Fitter::new(job, standardise, device, self.options.seed, self.cluster)
+    fn fitter(&self, problem: Problem<'a>) -> Fitter<'a> {
+        let engine = match self.options.backend {
+            _ if self.options.uses_tensors() => Engine::Tensors(self.options.device.clone()),
+            Some(_) => Engine::Fused,
+            None => Engine::Cheapest,
+        };
+        Fitter::new(problem, engine, self.options.seed)
     }
 
-    /// The same features with the sketch that fitters want, so that all folds share one.
-    fn ready_for_folds(&self, features: &Matrix, outputs: usize) -> Result<Matrix> {
+    /// A fit that only serves to choose or to calibrate, and so needs no proof.
+    fn estimate(&self, fitter: &mut Fitter, l2: f64, tolerance: f64) -> Result<Solution> {
+        let goal =
+            Goal { tolerance, certify: false, max_passes: self.options.max_passes.min(MOST_TRIAL_PASSES) };
+        fitter.fit(l2, goal, false, &mut |pass, objective, gap| self.tell_pass(l2, pass, objective, gap))
+    }
+
+    fn head(&self, mut saved: Saved) -> Head {
+        // Ranking's bias only centres the scores.
+        if !self.options.bias {
+            saved.bias.fill(0.0);
+        }
+        Head::new(saved.weights, saved.bias, saved.offset)
+    }
+
+    /// The same features, with the copy in bytes that the fused kernels read if it pays.
+    fn quantised(&self, features: &Matrix, outputs: usize) -> Result<Matrix> {
         if self.options.uses_tensors() {
             Ok(features.clone())
         } else {
-            features.sketched(outputs, self.cluster)
+            features.quantised(outputs, self.cluster)
         }
     }
 

@@ -3,7 +3,7 @@
 use candle_core::Device;
 
 use crate::neighbors::Metric;
-use crate::{Backend, BasisKind, Loss, ModelKind, Multiclass, Scale};
+use crate::{Backend, BasisKind, Loss, Model, ModelKind, Multiclass, Scale};
 
 /// The choices of [`train`](crate::train). Whatever is left unset follows the task and the data.
 #[derive(Clone, Debug)]
@@ -43,11 +43,17 @@ pub struct TrainOptions {
     pub bias: bool,
     /// Stop when the duality gap shows `F − F* ≤ tolerance · |F|`. By default 1e-4.
     pub tolerance: f64,
-    /// Give up a fit after this many passes over the rows. By default 3,000.
+    /// Stop after this many passes over the rows, and keep the model however far from the optimum it is.
+    /// The default, `usize::MAX`, sets no limit of its own: training gives up after 6,000 passes, and a fit
+    /// that ends far from certified is an [`Error::NotConverged`](crate::Error::NotConverged).
     pub max_passes: usize,
+    /// A linear model to start the final fit from. Its features and classes are matched by name, and any
+    /// basis that it has is kept. The result is never worse than this start.
+    pub init: Option<Model>,
     /// Seeds folds, codes, bases and samples.
     pub seed: u64,
-    /// By default SIMD on the CPU, and tensors on any other device.
+    /// What makes the passes of the quasi-Newton solver. By default SIMD on the CPU, where small problems
+    /// go to Newton's method instead, and tensors on any other device.
     pub backend: Option<Backend>,
     /// Where passes run.
     pub device: Device,
@@ -73,7 +79,8 @@ impl Default for TrainOptions {
             balanced: false,
             bias: true,
             tolerance: 1e-4,
-            max_passes: 3000,
+            max_passes: usize::MAX,
+            init: None,
             seed: 0,
             backend: None,
             device: Device::Cpu,

@@ -9,7 +9,7 @@ use crate::message::{message, option};
 use crate::metrics::validation_metric;
 use crate::neighbors::Metric;
 use crate::system::text_table::text_table;
-use crate::{Message, Stop, Task};
+use crate::{Message, SolverKind, Stop, Task};
 
 /// How a model was trained. It displays as a short account.
 #[derive(Clone, Debug)]
@@ -33,7 +33,7 @@ pub struct Training {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Fit {
-    /// The mean loss plus the penalty, `F`.
+    /// The mean loss plus the penalty, `F`, of the weights as they are saved.
     pub objective: f64,
     /// The duality gap: a bound on `(F − F*) / |F|`. There is none at λ = 0.
     pub gap: Option<f64>,
@@ -41,6 +41,8 @@ pub struct Fit {
     pub converged: bool,
     /// Why the solver stopped.
     pub stop: Stop,
+    /// The method that ended the fit.
+    pub solver: SolverKind,
     /// Passes over the rows.
     pub passes: usize,
     /// The penalty λ.
@@ -139,6 +141,12 @@ impl fmt::Display for Validation {
 }
 
 impl Fit {
+    /// The objective and the gap in a few words.
+    pub(super) fn outcome(&self) -> String {
+        let gap = self.gap.map_or(String::new(), |gap| format!(" and gap {gap:.1e}"));
+        format!("objective {:.6e}{gap} after {} passes", self.objective, self.passes)
+    }
+
     /// What it displays as.
     pub fn message(&self) -> Message {
         let start =

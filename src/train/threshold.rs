@@ -6,29 +6,13 @@
 use candle_core::Device;
 
 use super::Context;
-use crate::model::Linear;
+use crate::problem::Saved;
 use crate::{Dataset, Result};
 
-/// Scores from the fit differ from the model's own by rounding. This share of the rows nearest the
-/// threshold, or this many if that is more, are scored again.
-const RESCORED: (f64, usize) = (0.1, 2000);
-
-/// Moves the bias to its optimum, given the rows' scores in the fit. Returns the rows' scores there, and how far the objective fell.
-pub(super) fn settle_threshold(
-    model: &mut Linear,
-    data: &Dataset,
-    scores: &[f32],
-    nu: f64,
-    context: &Context,
-) -> Result<(Vec<f32>, f64)> {
-    let before = -f64::from(std::mem::take(&mut model.head.bias[0]));
-    let mut nearest: Vec<usize> = (0..scores.len()).collect();
-    nearest.sort_by(|&a, &b| scores[a].abs().total_cmp(&scores[b].abs()));
-    nearest.truncate(((RESCORED.0 * scores.len() as f64) as usize).max(RESCORED.1));
-    let mut products: Vec<f32> = scores.iter().map(|&score| (f64::from(score) + before) as f32).collect();
-    for (&row, product) in nearest.iter().zip(model.scores(&data.features.select(&nearest), &Device::Cpu)?) {
-        products[row] = product;
-    }
+/// The same weights, with the best bias for the rows of `data`.
+pub(super) fn settle_threshold(saved: &Saved, data: &Dataset, nu: f64, context: &Context) -> Result<Saved> {
+    let products =
+        context.head(Saved { bias: vec![0.0], ..saved.clone() }).scores(&data.features, &Device::Cpu)?;
     let total = |term: &dyn Fn(f32) -> f64| {
         let weight = |row: usize| data.weight(row);
         context
@@ -47,8 +31,5 @@ pub(super) fn settle_threshold(
         let reached = total(&|product| f64::from(product <= float(middle))) >= allowed;
         (low, high) = if reached { (low, middle) } else { (middle, high) };
     }
-    let rho = float(high);
-    let objective = |rho: f64| total(&|product| (rho - f64::from(product)).max(0.0)) / allowed - rho;
-    model.head.bias[0] = -rho;
-    Ok((products.iter().map(|product| product - rho).collect(), objective(before) - objective(rho.into())))
+    Ok(Saved { bias: vec![-float(high)], ..saved.clone() })
 }

@@ -3,7 +3,7 @@
 use super::folds::Folds;
 use super::linear::ROWS_TO_CHOOSE;
 use super::report::{Candidate, Validation};
-use super::{Context, Outcome};
+use super::{Context, Trained};
 use crate::basis::Scaling;
 use crate::error::refuse;
 use crate::message::setting;
@@ -26,7 +26,7 @@ fn voters(data: &Dataset, neighbors: usize, metric: Metric, context: &Context) -
     Ok(Voters { settings, scaling, rows, labels: labels.clone(), weights: data.weights.clone() })
 }
 
-pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
+pub(super) fn train(data: &Dataset, context: &Context) -> Result<Trained> {
     let options = context.options;
     if data.features.is_sparse() {
         refuse!(
@@ -82,7 +82,7 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Outcome> {
             validation = Some(Validation::new(Task::Classify, folds.count, candidates, &best));
         }
     }
-    Ok(Outcome {
+    Ok(Trained {
         predictor: Predictor::Knn(voters(data, neighbors, metric, context)?),
         fit: None,
         validation,

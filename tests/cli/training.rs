@@ -107,3 +107,37 @@ fn a_slurm_launch_is_several_processes() {
         Run::of(folder.command("train digits").envs(slurm)).refuses(&["--features mpi"]);
     }
 }
+
+#[test]
+fn a_fit_far_from_certified_fails_and_leaves_the_old_model() {
+    let table = lines("small,huge,label", 60, |row| {
+        format!("{},{}e25,{}", row % 7, row * 5 % 11, row * row % 13 % 2)
+    });
+    let folder = Folder::with(&[("rows.csv", &table)]);
+    assert!(folder.run("train rows.csv --l2 1e-2 --out m").text().contains("certified within"));
+    let old = folder.read("m");
+    let unscaled = "train rows.csv --l2 1e-2 --out m --scale none";
+    folder.run(unscaled).refuses(&["far from a certified optimum", "--scale standard", "--max-passes"]);
+    assert_eq!(folder.read("m"), old);
+    assert!(folder.run(&format!("{unscaled} --max-passes 100")).text().contains("not certified"));
+    assert_ne!(folder.read("m"), old);
+}
+
+#[test]
+fn a_start_is_matched_to_new_columns_and_classes_by_name() {
+    let city = |row: usize, count: usize| ["Oslo", "Rome", "Bern"][row % count];
+    let before =
+        lines("city,size,label", 90, |row| format!("{},{},{}", city(row, 2), row % 7, ["b", "c"][row % 2]));
+    let after = lines("size,city,label", 90, |row| {
+        format!("{},{},{}", row % 7, city(row, 3), ["b", "c", "a"][row % 3])
+    });
+    let folder = Folder::with(&[("before.csv", &before), ("after.csv", &after)]);
+    folder.run("train before.csv --l2 1e-2 --out m").text();
+    // One pass only evaluates the start, which knows two of the three classes.
+    let start = folder.run("train after.csv --l2 1e-2 --init m --out start --max-passes 1 --json");
+    assert!(start.number("objective") < 0.8 * 3f64.ln() && start.number("train_accuracy") > 0.66);
+    let [warm, cold] =
+        ["--init m", ""].map(|init| folder.run(&format!("train after.csv --l2 1e-2 --out m --json {init}")));
+    assert!((warm.number("objective") / cold.number("objective") - 1.0).abs() < 1e-4);
+    folder.run("train after.csv --init missing").refuses(&["missing"]);
+}

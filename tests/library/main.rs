@@ -18,6 +18,7 @@ mod problems;
 mod reference;
 mod refusals;
 mod saved;
+mod starts;
 mod sweep;
 
 use std::fmt::Debug;

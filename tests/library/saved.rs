@@ -43,12 +43,6 @@ impl Saved {
         }
     }
 
-    /// Adds or replaces a flat `f64` tensor.
-    pub fn put(&mut self, name: &str, values: &[f64]) {
-        let tensor = (Dtype::F64, vec![values.len()], bytemuck::cast_slice(values).to_vec());
-        self.tensors.insert(name.to_owned(), tensor);
-    }
-
     /// Replaces the numbers of an `f32` tensor.
     pub fn set(&mut self, name: &str, values: &[f32]) {
         self.tensors.get_mut(name).unwrap().2 = bytemuck::cast_slice(values).to_vec();

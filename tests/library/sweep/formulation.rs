@@ -163,6 +163,7 @@ impl Formulation {
                     |(x, weight): (&Vec<f64>, &f64)| term(weight / number("nu"), Shape::Max, scaled(-1.0, x));
                 vec![rows.iter().zip(weights).map(slack).chain([origin]).collect()]
             }
+            (other, _) => panic!("no formulation for {other:?}"),
         }
     }
 
@@ -205,4 +206,12 @@ fn combination(factors: impl Iterator<Item = f64>, vectors: &[Vec<f64>]) -> Vec<
         sum.iter_mut().zip(vector).for_each(|(sum, x)| *sum += factor * x);
     }
     sum
+}
+
+impl Saved {
+    /// Adds or replaces a flat `f64` tensor.
+    fn put(&mut self, name: &str, values: &[f64]) {
+        let tensor = (safetensors::Dtype::F64, vec![values.len()], bytemuck::cast_slice(values).to_vec());
+        self.tensors.insert(name.to_owned(), tensor);
+    }
 }

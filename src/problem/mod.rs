@@ -1,0 +1,111 @@
+//! What training minimises, and the proof of how close a model is. Nothing here knows a solver.
+//!
+//! ```text
+//! F(W, b) = (1/N) Σ_i weight_i loss(W x_i + b, target_i) + Σ penalty(weights of the scaled columns)
+//! ```
+
+mod balance;
+mod columns;
+mod datafit;
+mod gap;
+mod penalty;
+mod sums;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::sync::Arc;
+
+pub(crate) use columns::{Columns, HUGE_OFFSET, LARGE_OFFSET, Scaling};
+pub(crate) use datafit::{Bias, Datafit, Segment};
+pub(crate) use gap::{Bounds, duality_gap};
+pub(crate) use penalty::{Penalty, Ridge};
+
+use crate::cluster::Cluster;
+use crate::simd::vector::dot;
+
+/// This process's part of a problem. Cloning it copies no rows.
+#[derive(Clone)]
+pub(crate) struct Problem<'a> {
+    pub(crate) columns: Arc<Columns>,
+    pub(crate) datafit: Datafit,
+    pub(crate) penalty: Arc<dyn Penalty>,
+    pub(crate) cluster: &'a dyn Cluster,
+}
+
+/// A solver's unknowns. Scores are `W (x − shift) + b`, for `x` a row of [`Columns::features`], and are
+/// compared with centred targets.
+#[derive(Clone)]
+pub(crate) struct Point {
+    /// [outputs, columns].
+    pub(crate) weights: Vec<f64>,
+    /// Zeros, unless the bias is free.
+    pub(crate) bias: Vec<f64>,
+    /// A guess at this process's optimal dual variables, or none.
+    pub(crate) duals: Vec<f64>,
+}
+
+/// Weights exactly as a model file holds them. Scores are `W (x − offset) + b`.
+#[derive(Clone)]
+pub(crate) struct Saved {
+    /// [outputs, columns], with the empty columns of sparse rows.
+    pub(crate) weights: Vec<f32>,
+    pub(crate) bias: Vec<f32>,
+    pub(crate) offset: Option<Vec<f64>>,
+}
+
+impl Problem<'_> {
+    pub(crate) fn with_penalty(&self, penalty: impl Penalty + 'static) -> Self {
+        Self { penalty: Arc::new(penalty), ..self.clone() }
+    }
+
+    pub(crate) fn zero(&self) -> Point {
+        let outputs = self.datafit.outputs;
+        Point {
+            weights: vec![0.0; outputs * self.columns.count()],
+            bias: vec![0.0; outputs],
+            duals: Vec::new(),
+        }
+    }
+
+    /// `F` at [`zero`](Self::zero), to the precision of `f32`.
+    pub(crate) fn at_zero(&self) -> f64 {
+        let scores = vec![0.0; self.columns.features.rows() * self.datafit.loss.width()];
+        self.cluster.total(self.datafit.total_loss(&scores)) / self.datafit.normaliser
+    }
+
+    /// The model nearest to a point times `stretch`. Its bias makes up for the rounding of the weights of
+    /// far columns.
+    pub(crate) fn save(&self, point: &Point, stretch: f64) -> Saved {
+        let (columns, datafit) = (&*self.columns, &self.datafit);
+        let rounded: Vec<f32> = point.weights.iter().map(|&weight| (stretch * weight) as f32).collect();
+        let centre = if datafit.bias == Bias::Irrelevant { &columns.moments.mean } else { &columns.shift };
+        let centre = columns.less_offset(centre);
+        let bias = |(output, weights): (usize, &[f32])| match datafit.bias {
+            Bias::Zero => 0.0,
+            _ => {
+                (stretch * point.bias[output] + datafit.target_centre[output] - dot(weights, &centre)) as f32
+            }
+        };
+        Saved {
+            bias: rounded.chunks_exact(columns.count()).enumerate().map(bias).collect(),
+            weights: columns.to_saved(rounded),
+            offset: columns.saved_offset(),
+        }
+    }
+
+    /// The point that gives a model's scores. The model may have been fitted to other rows.
+    pub(crate) fn point(&self, saved: &Saved) -> Point {
+        let (columns, datafit) = (&*self.columns, &self.datafit);
+        let mut point = Point { weights: columns.weights_of(&saved.weights), ..self.zero() };
+        if datafit.bias == Bias::Free {
+            let rows = point.weights.chunks_exact(columns.count());
+            let saved_rows = saved.weights.chunks_exact(saved.weights.len() / datafit.outputs);
+            for (output, (weights, saved_weights)) in rows.zip(saved_rows).enumerate() {
+                let at_offset = saved.offset.as_ref().map_or(0.0, |offset| dot(saved_weights, offset));
+                let bias = f64::from(saved.bias[output]) - datafit.target_centre[output];
+                point.bias[output] = bias + (dot(weights, &columns.shift) - at_offset);
+            }
+        }
+        point
+    }
+}
