@@ -23,7 +23,7 @@ from jobs import peers
 def main() -> None:
     parser = report.parser(__doc__)
     parser.add_argument("folder", metavar="DATA_DIR", type=Path)
-    parser.add_argument("--device", default="cuda", help="cuda or cuda:N; cpu rehearses with CPU tensors")
+    parser.add_argument("--device", default="cuda", help="cuda or cuda:N; cpu tries it with CPU tensors")
     parser.add_argument("--no-tests", action="store_true", help="leave out the parity tests")
     arguments = parser.parse_args()
     device = arguments.device

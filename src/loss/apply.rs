@@ -168,7 +168,13 @@ impl CustomOp1 for Fused {
                 let scores = &scores[loss.scores_of(&rows)];
                 terms.fill(
                     loss,
-                    &Block { rows, scores, centres: zeros, sharpness: Block::SHARP, wants: Wants::Nothing },
+                    &Block {
+                        rows,
+                        scores,
+                        multipliers: zeros,
+                        sharpness: Block::SHARP,
+                        wants: Wants::Nothing,
+                    },
                 );
                 values.copy_from_slice(&terms.value);
                 vectorize(

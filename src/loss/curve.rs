@@ -20,7 +20,7 @@ pub(crate) trait Curve: Copy + Send + Sync + 'static {
     const SLOPES: [f64; 2];
 
     /// The kernel. It must be `#[inline(always)]` and free of calls, so that it vectorises.
-    fn at<F: Real>(self, z: F, centre: F, sharpness: F) -> Point<F>;
+    fn at<F: Real>(self, z: F, multiplier: F, sharpness: F) -> Point<F>;
 
     /// The convex conjugate `sup_z (a z − curve(z))`, for a slope `a` in its domain.
     fn conjugate(self, a: f64) -> f64;
@@ -37,13 +37,13 @@ pub(crate) trait Curve: Copy + Send + Sync + 'static {
     fn smoothed(
         self,
         z: &Tensor,
-        centres: &Tensor,
+        multipliers: &Tensor,
         mu: f64,
         total: impl Fn(Tensor) -> Result<Tensor>,
     ) -> Result<Smoothed> {
-        let centres = centres.reshape(z.shape())?;
-        let (slopes, line) = self.line(z, &centres, mu)?;
-        let distance = total((&slopes - centres)?.sqr()?)?;
+        let multipliers = multipliers.reshape(z.shape())?;
+        let (slopes, line) = self.line(z, &multipliers, mu)?;
+        let distance = total((&slopes - multipliers)?.sqr()?)?;
         Ok(Smoothed { minorant: total(line)?, distance, duals: slopes.flatten_all()? })
     }
 }
@@ -147,8 +147,8 @@ impl Terms {
         trace(curve, block, z, value, minorant, slope, curvature);
         if C::KINKED && block.wants == Wants::Bounds {
             self.duals.copy_from_slice(slope);
-            for ((distance, slope), centre) in distance.iter_mut().zip(&*slope).zip(block.centres) {
-                *distance = (slope - centre) * (slope - centre);
+            for ((distance, slope), multiplier) in distance.iter_mut().zip(&*slope).zip(block.multipliers) {
+                *distance = (slope - multiplier) * (slope - multiplier);
             }
         }
     }
@@ -175,17 +175,18 @@ fn trace<C: Curve>(
     slope: &mut [f32],
     curvature: &mut [f32],
 ) {
-    let (centres, sharpness) = (if C::KINKED { block.centres } else { z }, block.sharpness);
+    let (multipliers, sharpness) = (if C::KINKED { block.multipliers } else { z }, block.sharpness);
     let outputs = value.iter_mut().zip(minorant).zip(slope.iter_mut().zip(curvature));
     if block.wants == Wants::Nothing {
-        for ((&z, &centre), ((value, _), (slope, _))) in z.iter().zip(centres).zip(outputs) {
-            let point = curve.at(z, centre, sharpness);
+        for ((&z, &multiplier), ((value, _), (slope, _))) in z.iter().zip(multipliers).zip(outputs) {
+            let point = curve.at(z, multiplier, sharpness);
             (*value, *slope) = (point.value, point.slope);
         }
         return;
     }
-    for ((&z, &centre), ((value, minorant), (slope, curvature))) in z.iter().zip(centres).zip(outputs) {
-        let point = curve.at(z, centre, sharpness);
+    for ((&z, &multiplier), ((value, minorant), (slope, curvature))) in z.iter().zip(multipliers).zip(outputs)
+    {
+        let point = curve.at(z, multiplier, sharpness);
         (*value, *minorant, *slope, *curvature) = (point.value, point.minorant, point.slope, point.curvature);
     }
 }

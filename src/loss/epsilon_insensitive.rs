@@ -29,9 +29,9 @@ impl Curve for EpsilonInsensitive {
     const SLOPES: [f64; 2] = [-1.0, 1.0];
 
     #[inline(always)]
-    fn at<F: Real>(self, z: F, centre: F, sharpness: F) -> Point<F> {
+    fn at<F: Real>(self, z: F, multiplier: F, sharpness: F) -> Point<F> {
         let epsilon = F::of(self.0);
-        let (above, below) = (centre + (z - epsilon) * sharpness, centre + (z + epsilon) * sharpness);
+        let (above, below) = (multiplier + (z - epsilon) * sharpness, multiplier + (z + epsilon) * sharpness);
         let (up, down) = (above.clamp(F::ZERO, F::ONE), below.clamp(-F::ONE, F::ZERO));
         let curvature = if up == above || down == below { sharpness } else { F::ZERO };
         let minorant = up * (z - epsilon) + down * (z + epsilon);
@@ -47,10 +47,10 @@ impl Curve for EpsilonInsensitive {
         positive_part(&(z.abs()? - self.0)?)
     }
 
-    fn line(self, z: &Tensor, centres: &Tensor, mu: f64) -> Result<(Tensor, Tensor)> {
+    fn line(self, z: &Tensor, multipliers: &Tensor, mu: f64) -> Result<(Tensor, Tensor)> {
         let (above, below) = ((z - self.0)?, (z + self.0)?);
-        let up = (centres + (above.detach() / mu)?)?.clamp(0.0, 1.0)?;
-        let down = (centres + (below.detach() / mu)?)?.clamp(-1.0, 0.0)?;
+        let up = (multipliers + (above.detach() / mu)?)?.clamp(0.0, 1.0)?;
+        let down = (multipliers + (below.detach() / mu)?)?.clamp(-1.0, 0.0)?;
         Ok(((&up + &down)?, ((up * above)? + (down * below)?)?))
     }
 }

@@ -315,7 +315,7 @@ impl RowLoss for Groups {
             &Block {
                 rows: first..first + held.len(),
                 scores: &held,
-                centres: &[],
+                multipliers: &[],
                 sharpness: 1.0,
                 wants: super::Wants::Nothing,
             },

@@ -46,9 +46,9 @@ impl Curve for Hinge {
     const SLOPES: [f64; 2] = [-1.0, 0.0];
 
     #[inline(always)]
-    fn at<F: Real>(self, z: F, centre: F, sharpness: F) -> Point<F> {
+    fn at<F: Real>(self, z: F, multiplier: F, sharpness: F) -> Point<F> {
         let shortfall = F::of(self.0) - z;
-        let free = centre - shortfall * sharpness;
+        let free = multiplier - shortfall * sharpness;
         let slope = free.clamp(-F::ONE, F::ZERO);
         let curvature = if slope == free { sharpness } else { F::ZERO };
         Point { value: positive(shortfall), minorant: -slope * shortfall, slope, curvature }
@@ -63,9 +63,9 @@ impl Curve for Hinge {
         positive_part(&(self.0 - z)?)
     }
 
-    fn line(self, z: &Tensor, centres: &Tensor, mu: f64) -> Result<(Tensor, Tensor)> {
+    fn line(self, z: &Tensor, multipliers: &Tensor, mu: f64) -> Result<(Tensor, Tensor)> {
         let excess = (z - self.0)?;
-        let slope = (centres + (excess.detach() / mu)?)?.clamp(-1.0, 0.0)?;
+        let slope = (multipliers + (excess.detach() / mu)?)?.clamp(-1.0, 0.0)?;
         let line = (&slope * excess)?;
         Ok((slope, line))
     }

@@ -71,11 +71,17 @@ impl RowLoss for MaxHinge {
         lesser.where_cond(&shortfalls.zeros_like()?, &shortfalls)?.sum(1)? / ties
     }
 
-    fn smoothed(&self, scores: &Tensor, targets: &[Tensor], centres: &Tensor, mu: f64) -> Result<Smoothed> {
-        let (shortfalls, centres) =
-            (self.shortfalls(scores, &targets[0])?, centres.reshape(scores.shape())?.neg()?);
+    fn smoothed(
+        &self,
+        scores: &Tensor,
+        targets: &[Tensor],
+        multipliers: &Tensor,
+        mu: f64,
+    ) -> Result<Smoothed> {
+        let (shortfalls, multipliers) =
+            (self.shortfalls(scores, &targets[0])?, multipliers.reshape(scores.shape())?.neg()?);
         let fixed = shortfalls.detach();
-        let free = (&centres + (fixed.broadcast_sub(&fixed.max_keepdim(1)?)? / mu)?)?;
+        let free = (&multipliers + (fixed.broadcast_sub(&fixed.max_keepdim(1)?)? / mu)?)?;
         let (mut level, mut before) = ((free.max_keepdim(1)? - 1.0)?, u32::MAX);
         loop {
             let kept = free.broadcast_gt(&level)?;
@@ -87,7 +93,7 @@ impl RowLoss for MaxHinge {
             (level, before) = ((((&free * &kept)?.sum_keepdim(1)? - 1.0)? / kept.sum_keepdim(1)?)?, count);
         }
         let duals = free.broadcast_sub(&level)?.relu()?;
-        let distance = (&duals - centres)?.sqr()?.sum(1)?;
+        let distance = (&duals - multipliers)?.sqr()?.sum(1)?;
         Ok(Smoothed {
             minorant: (&duals * shortfalls)?.sum(1)?,
             distance,
@@ -189,7 +195,7 @@ type Lanes = [f32; LANES];
 #[derive(Clone, Copy, Default)]
 struct Class {
     shortfall: Lanes,
-    centre: Lanes,
+    multiplier: Lanes,
     /// Before the projection, and then after it.
     share: Lanes,
 }
@@ -208,11 +214,12 @@ impl MaxHinge {
         let (width, labels) = (classes.len(), &self.labels.labels[block.rows.clone()]);
         for lane in 0..LANES {
             let row = (first + lane).min(labels.len() - 1);
-            let (scores, centres) =
-                (&block.scores[row * width..][..width], &block.centres[row * width..][..width]);
+            let (scores, multipliers) =
+                (&block.scores[row * width..][..width], &block.multipliers[row * width..][..width]);
             let own = scores[labels[row] as usize];
-            for (class, (score, &centre)) in classes.iter_mut().zip(scores.iter().zip(centres)) {
-                (class.shortfall[lane], class.centre[lane]) = (score - own + self.margin as f32, -centre);
+            for (class, (score, &multiplier)) in classes.iter_mut().zip(scores.iter().zip(multipliers)) {
+                (class.shortfall[lane], class.multiplier[lane]) =
+                    (score - own + self.margin as f32, -multiplier);
             }
             classes[labels[row] as usize].shortfall[lane] = 0.0;
         }
@@ -225,16 +232,16 @@ impl MaxHinge {
         }
         for class in &mut *classes {
             class.share =
-                each(|lane| class.centre[lane] + (class.shortfall[lane] - worst[lane]) * block.sharpness);
+                each(|lane| class.multiplier[lane] + (class.shortfall[lane] - worst[lane]) * block.sharpness);
         }
         let kept = project(classes);
 
         let (mut minorant, mut distance) = ([0.0; LANES], [0.0; LANES]);
-        for Class { shortfall, centre, share } in &*classes {
+        for Class { shortfall, multiplier, share } in &*classes {
             minorant = each(|lane| {
                 minorant[lane] + if share[lane] > 0.0 { share[lane] * shortfall[lane] } else { 0.0 }
             });
-            distance = each(|lane| distance[lane] + (share[lane] - centre[lane]).powi(2));
+            distance = each(|lane| distance[lane] + (share[lane] - multiplier[lane]).powi(2));
         }
         for (lane, row) in (first..labels.len()).take(LANES).enumerate() {
             (terms.value[row], terms.minorant[row], terms.distance[row]) =

@@ -172,9 +172,15 @@ impl<C: Curve> RowLoss for Pairs<C> {
         by_row(self.curve.formula(&differences(scores, &targets[0], &targets[1])?)?, scores.dim(0)?, targets)
     }
 
-    fn smoothed(&self, scores: &Tensor, targets: &[Tensor], centres: &Tensor, mu: f64) -> Result<Smoothed> {
+    fn smoothed(
+        &self,
+        scores: &Tensor,
+        targets: &[Tensor],
+        multipliers: &Tensor,
+        mu: f64,
+    ) -> Result<Smoothed> {
         let z = differences(scores, &targets[0], &targets[1])?;
-        self.curve.smoothed(&z, centres, mu, |each| by_row(each, scores.dim(0)?, targets))
+        self.curve.smoothed(&z, multipliers, mu, |each| by_row(each, scores.dim(0)?, targets))
     }
 
     /// Winners, losers, rows and weights.

@@ -118,6 +118,14 @@ impl<C: Curve> Margins for PerOutput<C> {
         margins
     }
 
+    /// An output that is left out has no scores in its margin either.
+    fn clear_labels(&self, rows: &Rows, duals: &mut [f64]) {
+        let signed = rows.range.clone().filter(|_| self.comparison == Comparison::Sign);
+        for (row, duals) in signed.zip(duals.chunks_exact_mut(self.width)) {
+            duals.iter_mut().zip(self.row(row)).filter(|pair| *pair.1 == 0.0).for_each(|pair| *pair.0 = 0.0);
+        }
+    }
+
     fn most_per_score(&self) -> usize {
         1
     }
@@ -163,8 +171,14 @@ impl<C: Curve> RowLoss for PerOutput<C> {
         self.curve.formula(&self.z(scores, &targets[0])?)?.sum(1)
     }
 
-    fn smoothed(&self, scores: &Tensor, targets: &[Tensor], centres: &Tensor, mu: f64) -> Result<Smoothed> {
-        self.curve.smoothed(&self.z(scores, &targets[0])?, centres, mu, |each| each.sum(1))
+    fn smoothed(
+        &self,
+        scores: &Tensor,
+        targets: &[Tensor],
+        multipliers: &Tensor,
+        mu: f64,
+    ) -> Result<Smoothed> {
+        self.curve.smoothed(&self.z(scores, &targets[0])?, multipliers, mu, |each| each.sum(1))
     }
 
     fn targets(&self, rows: Range<usize>, device: &Device) -> Result<Vec<Tensor>> {

@@ -86,8 +86,14 @@ impl<C: Curve> RowLoss for Rivals<C> {
         self.curve.formula(&leads(scores, &targets[0])?)?.sum(1)
     }
 
-    fn smoothed(&self, scores: &Tensor, targets: &[Tensor], centres: &Tensor, mu: f64) -> Result<Smoothed> {
-        self.curve.smoothed(&leads(scores, &targets[0])?, centres, mu, |each| each.sum(1))
+    fn smoothed(
+        &self,
+        scores: &Tensor,
+        targets: &[Tensor],
+        multipliers: &Tensor,
+        mu: f64,
+    ) -> Result<Smoothed> {
+        self.curve.smoothed(&leads(scores, &targets[0])?, multipliers, mu, |each| each.sum(1))
     }
 
     fn targets(&self, rows: Range<usize>, device: &Device) -> Result<Vec<Tensor>> {

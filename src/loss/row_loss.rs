@@ -73,7 +73,7 @@ pub(crate) trait RowLoss: Send + Sync {
     fn formula(&self, scores: &Tensor, targets: &[Tensor]) -> Result<Tensor>;
 
     /// For a loss with kinks: the linear function below it at the smoothed maximiser, given the flat
-    /// `centres` and `μ`.
+    /// `multipliers` and `μ`.
     fn smoothed(
         &self,
         _scores: &Tensor,
@@ -99,8 +99,8 @@ pub(crate) struct Block<'a> {
     pub(crate) rows: Range<usize>,
     /// [rows, width].
     pub(crate) scores: &'a [f32],
-    /// The centres `a₀` of these rows' dual values.
-    pub(crate) centres: &'a [f32],
+    /// The multipliers `a₀` of these rows' dual values.
+    pub(crate) multipliers: &'a [f32],
     /// `1 / μ`.
     pub(crate) sharpness: f32,
     pub(crate) wants: Wants,
@@ -148,7 +148,7 @@ impl Terms {
         }
         self.slopes.resize(block.scores.len(), 0.0);
         self.curvature.resize(block.scores.len(), 0.0);
-        self.duals.resize(block.centres.len(), 0.0);
+        self.duals.resize(block.multipliers.len(), 0.0);
         loss.kernel(block, self);
     }
 }
@@ -175,9 +175,11 @@ impl dyn RowLoss + '_ {
         let (mut values, mut terms, first) = (Vec::new(), Terms::default(), rows.start);
         for rows in self.cached_blocks(rows) {
             let scores = &scores[self.scores_of(&(rows.start - first..rows.end - first))];
-            let centres = &vec![0.0; self.duals_of(&rows).len()];
-            terms
-                .fill(self, &Block { rows, scores, centres, sharpness: Block::SHARP, wants: Wants::Nothing });
+            let multipliers = &vec![0.0; self.duals_of(&rows).len()];
+            terms.fill(
+                self,
+                &Block { rows, scores, multipliers, sharpness: Block::SHARP, wants: Wants::Nothing },
+            );
             values.extend(&terms.value);
         }
         values

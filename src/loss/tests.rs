@@ -67,14 +67,14 @@ fn kernels_match_formulas_and_finite_differences() -> candle_core::Result<()> {
             let targets: Vec<Tensor> = loss.targets(0..ROWS, &Cpu)?.into_iter().map(widen).collect();
             let slopes =
                 |each: &Tensor| flat(each.sum_all().unwrap().backward().unwrap().get(&variable).unwrap());
-            let (mut terms, mut centres) = (Terms::default(), vec![0.0; loss.duals_before(ROWS)]);
+            let (mut terms, mut multipliers) = (Terms::default(), vec![0.0; loss.duals_before(ROWS)]);
 
             terms.fill(
                 &*loss,
                 &Block {
                     rows: 0..ROWS,
                     scores: &scores,
-                    centres: &centres,
+                    multipliers: &multipliers,
                     sharpness: Block::SHARP,
                     wants: Wants::Nothing,
                 },
@@ -96,18 +96,18 @@ fn kernels_match_formulas_and_finite_differences() -> candle_core::Result<()> {
                     &Block {
                         rows: 0..ROWS,
                         scores: &scores,
-                        centres: &centres,
+                        multipliers: &multipliers,
                         sharpness: 1.0 / mu,
                         wants: Wants::Bounds,
                     },
                 );
-                let smoothed = loss.smoothed(&variable, &targets, &wide(&centres)?, mu.into())?;
+                let smoothed = loss.smoothed(&variable, &targets, &wide(&multipliers)?, mu.into())?;
                 assert_near(&terms.minorant, &flat(&smoothed.minorant));
                 assert_near(&terms.distance, &flat(&smoothed.distance));
                 assert_near(&terms.duals, &flat(&smoothed.duals));
                 assert_near(&terms.slopes, &slopes(&smoothed.minorant));
                 assert!(terms.minorant.iter().zip(&terms.value).all(|(below, value)| *below <= value + 1e-5));
-                centres.clone_from(&terms.duals);
+                multipliers.clone_from(&terms.duals);
             }
         }
     }
@@ -130,7 +130,7 @@ fn implied_pairs_match_listed_pairs() {
 
         let scores: Vec<f32> = (0..90).map(|_| 100.0 + random.random_range(-8..8) as f32 / 4.0).collect();
         let block =
-            Block { rows: 0..90, scores: &scores, centres: &[], sharpness: 1.0, wants: Wants::Curvature };
+            Block { rows: 0..90, scores: &scores, multipliers: &[], sharpness: 1.0, wants: Wants::Curvature };
         let (mut swept, mut listed) = (Terms::default(), Terms::default());
         swept.fill(&groups, &block);
         listed.fill(&Pairs::new(SquaredHinge(1.0), (90, 1), pairs), &block);

@@ -27,7 +27,7 @@ pub(crate) struct Fused {
     steps: Vec<Step>,
     shares: Vec<Share>,
     scores: Vec<f32>,
-    centres: Vec<f32>,
+    multipliers: Vec<f32>,
 }
 
 impl Fused {
@@ -39,7 +39,7 @@ impl Fused {
             steps: Vec::new(),
             shares: shares(&batch),
             scores: zeros(rows * loss.width()),
-            centres: zeros(loss.duals_before(rows)),
+            multipliers: zeros(loss.duals_before(rows)),
             batch,
         }
     }
@@ -91,7 +91,7 @@ impl Evaluator for Fused {
             request.bias.iter().zip(&self.bias).map(|(new, old)| (new - old) as f32).collect();
         self.bias.iter_mut().zip(&bias_step).for_each(|(bias, &step)| *bias += f64::from(step));
 
-        let (mut scores, mut centres) = (&mut self.scores[..], &mut self.centres[..]);
+        let (mut scores, mut multipliers) = (&mut self.scores[..], &mut self.multipliers[..]);
         let sweeps = self.shares.iter_mut().filter_map(|share| {
             Some(Sweep {
                 batch,
@@ -100,7 +100,7 @@ impl Evaluator for Fused {
                 step: steps.get(share.segment),
                 bias_step: batch.segments[share.segment].pick(&bias_step, 1),
                 scores: scores.split_off_mut(..batch.loss.scores_of(&share.rows).len())?,
-                centres: centres.split_off_mut(..batch.loss.duals_of(&share.rows).len())?,
+                multipliers: multipliers.split_off_mut(..batch.loss.duals_of(&share.rows).len())?,
                 share,
             })
         });
@@ -156,7 +156,7 @@ impl Evaluator for Fused {
     }
 
     fn state(&self) -> Result<[Cow<'_, [f32]>; 2]> {
-        Ok([Cow::from(&self.scores), Cow::from(&self.centres)])
+        Ok([Cow::from(&self.scores), Cow::from(&self.multipliers)])
     }
 
     fn project(&self, rows: &[usize], vectors: &mut [f32], precision: Precision) -> Result<Vec<f32>> {

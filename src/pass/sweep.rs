@@ -44,7 +44,7 @@ pub(super) struct Sweep<'a> {
     pub(super) share: &'a mut Share,
     /// The share's scores and multipliers.
     pub(super) scores: &'a mut [f32],
-    pub(super) centres: &'a mut [f32],
+    pub(super) multipliers: &'a mut [f32],
 }
 
 impl Sweep<'_> {
@@ -74,11 +74,14 @@ impl Sweep<'_> {
 
             let scores = &self.scores[(rows.start - first) * width..][..rows.len() * width];
             let duals = loss.duals_of(&rows);
-            let centres = &mut self.centres[duals.start - first_dual..][..duals.len()];
+            let multipliers = &mut self.multipliers[duals.start - first_dual..][..duals.len()];
             let sharpness = self.request.mu.recip() as f32;
-            terms.fill(loss, &Block { rows: rows.clone(), scores, centres, sharpness, wants: Wants::Bounds });
+            terms.fill(
+                loss,
+                &Block { rows: rows.clone(), scores, multipliers, sharpness, wants: Wants::Bounds },
+            );
             if self.request.gradient.is_none() {
-                centres.copy_from_slice(&terms.duals);
+                multipliers.copy_from_slice(&terms.duals);
             }
             let weights = self.row_weights.map(|weights| &weights[rows.clone()]);
             vectorize(

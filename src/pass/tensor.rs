@@ -39,7 +39,7 @@ struct Piece {
     weights: Option<Tensor>,
     /// The scores without the bias.
     products: Tensor,
-    centres: Option<Tensor>,
+    multipliers: Option<Tensor>,
 }
 
 impl Tensors {
@@ -71,7 +71,7 @@ impl Tensors {
                     targets: loss.targets(rows.clone(), device)?,
                     weights: None,
                     products: Tensor::zeros((rows.len(), loss.width()), DType::F32, device)?,
-                    centres: (duals > 0).then(|| Tensor::zeros(duals, DType::F32, device)).transpose()?,
+                    multipliers: (duals > 0).then(|| Tensor::zeros(duals, DType::F32, device)).transpose()?,
                     rows,
                 });
             }
@@ -140,11 +140,11 @@ impl Piece {
         let scores = Var::from_tensor(&self.products.broadcast_add(&bias.t()?)?)?;
         let value = batch.loss.formula(&scores, &self.targets)?;
         let (mut minorant, mut distance) = (value.clone(), value.zeros_like()?);
-        if let Some(centres) = &mut self.centres {
-            let smoothed = batch.loss.smoothed(&scores, &self.targets, centres, request.mu)?;
+        if let Some(multipliers) = &mut self.multipliers {
+            let smoothed = batch.loss.smoothed(&scores, &self.targets, multipliers, request.mu)?;
             (minorant, distance) = (smoothed.minorant, smoothed.distance);
             if request.gradient.is_none() {
-                *centres = smoothed.duals.detach();
+                *multipliers = smoothed.duals.detach();
             }
         }
         let weigh = |each: Tensor| self.weights.as_ref().map_or(Ok(each.clone()), |weights| &each * weights);
@@ -218,7 +218,7 @@ impl Evaluator for Tensors {
     }
 
     fn state(&self) -> Result<[Cow<'_, [f32]>; 2]> {
-        let (mut scores, mut centres) = (Vec::new(), Vec::new());
+        let (mut scores, mut multipliers) = (Vec::new(), Vec::new());
         for piece in &self.pieces {
             scores.extend(
                 piece
@@ -227,9 +227,9 @@ impl Evaluator for Tensors {
                     .flatten_all()?
                     .to_vec1::<f32>()?,
             );
-            centres.extend(piece.centres.as_ref().map_or(Ok(Vec::new()), Tensor::to_vec1::<f32>)?);
+            multipliers.extend(piece.multipliers.as_ref().map_or(Ok(Vec::new()), Tensor::to_vec1::<f32>)?);
         }
-        Ok([scores.into(), centres.into()])
+        Ok([scores.into(), multipliers.into()])
     }
 
     fn project(&self, rows: &[usize], vectors: &mut [f32], _: Precision) -> Result<Vec<f32>> {

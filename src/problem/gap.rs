@@ -24,10 +24,12 @@ const FLAT_BEYOND: f64 = 750.0;
 
 /// `lower ≤ F* ≤ F(saved) ≤ upper`.
 pub(crate) struct Bounds {
-    /// `F(saved)` as computed, without any allowance for rounding.
+    /// `F(saved)`, to about nine digits.
     pub(crate) value: f64,
     pub(crate) upper: f64,
     pub(crate) lower: f64,
+    /// If the gap is wide: `lower` without the allowance for rounding in `v`. It proves nothing.
+    pub(crate) likely_lower: f64,
     /// The model's scores [rows, width] against centred targets, which were computed on the way.
     pub(crate) scores: Vec<f32>,
 }
@@ -54,28 +56,32 @@ pub(crate) fn duality_gap(problem: &Problem, saved: &Saved, duals: &mut Vec<f64>
     let mean = datafit.normaliser.recip();
     // Every sum over rows is within this of its size.
     let summed = rounding(totals.terms as usize + 10);
+    // A compensated sum has a second-order error beside the few roundings of its terms and of its parts.
+    let compensated = rounding(totals.tasks as usize + 4) + summed * summed;
 
     // How far `r` may be from zero, and how far `v` from its true value, column by column.
     let unbalanced = imbalance.iter().map(|sum| sum.abs()).sum::<f64>()
         + totals.slope_error
-        + rounding(totals.tasks as usize + 4) * totals.slope_size;
-    let bias_lever = match datafit.bias {
+        + compensated * totals.slope_size;
+    // How far an optimal bias can move when the largest score moves by one.
+    let bias_factor = match datafit.bias {
         Bias::Free if datafit.loss.compares_outputs() => 2.0 * datafit.outputs as f64,
         Bias::Free => 1.0,
         Bias::Zero | Bias::Irrelevant => 0.0,
     };
-    let per_feature = totals.slope_error + bias_lever * unbalanced;
-    let row_sum = rounding(totals.rows as usize + 10);
-    let gradient_error =
-        zipped(&weighted, &largest, |weighted, largest| mean * (row_sum * weighted + per_feature * largest));
+    let per_feature = totals.slope_error + bias_factor * unbalanced;
+    let mut row_sums = vec![rounding(totals.rows as usize + 10); largest.len()];
+    model.huge_columns.iter().for_each(|&column| row_sums[column] = compensated);
+    let error = |column: usize| mean * (row_sums[column] * weighted[column] + per_feature * largest[column]);
+    let gradient_error = (0..largest.len()).map(error).collect();
     gradient.iter_mut().for_each(|sum| *sum *= mean);
-    let weights = Penalised::new(problem, &model.weights, gradient, gradient_error);
+    let mut weights = Penalised::new(problem, &model.weights, gradient, gradient_error);
 
     // Some minimiser's bias is this close, apart from what `gradient_error` has paid for.
-    let margins = datafit.loss.exact().margins().and_then(|margins| margins.largest_target());
+    let largest_target = datafit.loss.exact().margins().and_then(|margins| margins.largest_target());
     let largest_bias = largest_size(&model.bias) + model.bias_error;
-    let flat_beyond = problem.cluster.total(margins.unwrap_or(FLAT_BEYOND));
-    let bias_reach = bias_lever * (totals.largest_score + 2.0 * largest_bias + flat_beyond);
+    let flat_beyond = problem.cluster.total(largest_target.unwrap_or(FLAT_BEYOND));
+    let bias_reach = bias_factor * (totals.largest_score + 2.0 * largest_bias + flat_beyond);
     let minorant = mean
         * (totals.line
             - totals.conjugate
@@ -88,12 +94,18 @@ pub(crate) fn duality_gap(problem: &Problem, saved: &Saved, duals: &mut Vec<f64>
     let (value, upper) =
         (mean * totals.value + penalty, mean * (totals.loss + summed * totals.loss_size) + penalty_bound);
     let lower = weights.least_total(problem, minorant);
+    let mut likely_lower = lower;
+    if upper - lower > 1e-3 * upper.abs() {
+        weights.gradient_error.fill(0.0);
+        likely_lower = weights.least_total(problem, minorant);
+    }
     // No loss or penalty is negative. Overflow proves nothing.
     let floor = if datafit.adds_origin { f64::NEG_INFINITY } else { 0.0 };
     Bounds {
         value,
         upper: if upper.is_nan() { f64::INFINITY } else { upper },
         lower: lower.max(floor),
+        likely_lower: likely_lower.max(floor),
         scores,
     }
 }
@@ -169,6 +181,10 @@ impl Penalised {
         let steepest =
             self.gradient.iter().zip(errors).fold(0.0, |most, (v, error)| (v.abs() + error).max(most));
         let share = (penalty.steepest() / steepest * (1.0 - rounding(4))).min(1.0);
+        if share < 1.0 && problem.datafit.adds_origin {
+            // The origin's score can be negative.
+            return f64::NEG_INFINITY;
+        }
         let [sum, size] = self.sum(|place, column| {
             let (weight, v, error) = (self.weights[place], self.gradient[place], self.gradient_error[column]);
             // The term is convex in `v`, so it is greatest at one end of the range that `v` may lie in.

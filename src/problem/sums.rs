@@ -15,6 +15,11 @@ use crate::simd::vector::{dot, short_dot, update, zipped};
 use crate::simd::{Doubles, vectorize};
 use crate::system::pages::zeros;
 
+/// The mean square of a scaled column from which the rounding of a plain sum over the rows can show in the gap,
+/// as it does for Unix times. Such columns are few, and each costs about as much as a hundred others.
+const HUGE_SPREAD: f64 = 1e10;
+const MOST_HUGE_COLUMNS: usize = 16;
+
 /// A saved model as `s = W (x − centre) + b`, for centred targets.
 pub(super) struct Model<'a> {
     features: &'a Matrix,
@@ -24,6 +29,8 @@ pub(super) struct Model<'a> {
     largest_weights: Vec<f64>,
     pub(super) bias: Vec<f64>,
     pub(super) bias_error: f64,
+    /// The columns in the largest units, whose part of `v` is summed with compensation.
+    pub(super) huge_columns: Vec<usize>,
 }
 
 impl<'a> Model<'a> {
@@ -46,7 +53,12 @@ impl<'a> Model<'a> {
             bias.push(own + dot(row, &moved));
             bias_error = bias_error.max(rounding(row.len() + 3) * size);
         }
-        Self { features, centre, weights, largest_weights, bias, bias_error }
+        let spread = columns.spread(false);
+        let mut huge_columns: Vec<usize> =
+            (0..spread.len()).filter(|&column| spread[column] > HUGE_SPREAD).collect();
+        huge_columns.sort_by(|&a, &b| spread[b].total_cmp(&spread[a]));
+        huge_columns.truncate(MOST_HUGE_COLUMNS);
+        Self { features, centre, weights, largest_weights, bias, bias_error, huge_columns }
     }
 }
 
@@ -166,6 +178,8 @@ impl Sums {
         let (mut gradient, mut sizes) = (matrix.arranged_zeros(width), Doubles::zeros(2, columns));
         let (mut features, mut imbalance) =
             (PreciseRows::new(matrix, &model.centre), vec![CompensatedSum::default(); width]);
+        let (mut compensated, ones) =
+            (vec![CompensatedSum::default(); model.huge_columns.len() * width], vec![1.0; columns]);
         let mut totals =
             Totals { rows: rows.len() as f64, terms: kept.len() as f64, tasks: 1.0, ..Totals::default() };
 
@@ -189,6 +203,13 @@ impl Sums {
                     );
                     features.add_scores(&weights, &mut scores[loss.scores_of(&piece)]);
                     features.add_sums(&slopes[loss.scores_of(&piece)], &mut gradient);
+                }
+            }
+            for (&column, sums) in model.huge_columns.iter().zip(compensated.chunks_exact_mut(width)) {
+                for (row, slopes) in block.clone().zip(slopes.chunks_exact(width)) {
+                    let mut feature = [0.0];
+                    matrix.read_scaled(row, column, [&model.centre, &ones], &mut feature);
+                    sums.iter_mut().zip(slopes).for_each(|(sum, slope)| sum.add(slope * feature[0]));
                 }
             }
             let mut errors: Vec<f64> =
@@ -218,10 +239,19 @@ impl Sums {
                 },
             );
         }
+        let mut gradient = matrix.unarranged(&gradient);
+        for (&column, sums) in model.huge_columns.iter().zip(compensated.chunks_exact(width)) {
+            gradient
+                .iter_mut()
+                .skip(column)
+                .step_by(columns)
+                .zip(sums)
+                .for_each(|(to, sum)| *to = sum.total());
+        }
         Self {
             totals,
-            imbalance: imbalance.iter().map(|sum| sum.rounded + sum.lost).collect(),
-            gradient: matrix.unarranged(&gradient),
+            imbalance: imbalance.iter().map(CompensatedSum::total).collect(),
+            gradient,
             largest: sizes.row(0).to_vec(),
             weighted: sizes.row(1).to_vec(),
         }
@@ -253,7 +283,7 @@ pub(super) fn largest_size(values: &[f64]) -> f64 {
     values.iter().fold(0.0, |most, value| value.abs().max(most))
 }
 
-/// Knuth's two-sum keeps what each addition loses. `r` needs it, because the bound multiplies it by large numbers.
+/// Knuth's two-sum keeps what each addition loses, so that the total has about one rounding.
 #[derive(Clone, Default)]
 struct CompensatedSum {
     rounded: f64,
@@ -261,6 +291,10 @@ struct CompensatedSum {
 }
 
 impl CompensatedSum {
+    fn total(&self) -> f64 {
+        self.rounded + self.lost
+    }
+
     #[inline(always)]
     fn add(&mut self, term: f64) {
         let (before, after) = (self.rounded, self.rounded + term);

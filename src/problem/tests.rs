@@ -44,7 +44,10 @@ fn the_gap_closes_at_the_optimum_however_far_the_rows_are_from_zero() {
     for origin in [0.0, 1e3, 1e15] {
         let Bounds { lower, value, upper, .. } =
             duality_gap(&two_rows(origin), &saved(1.0, 3.0, origin), &mut vec![1.0, -1.0]);
-        assert!(lower <= 1.0 && value == 1.0 && 1.0 <= upper && upper - lower < 1e-10, "{lower} to {upper}");
+        assert!(
+            lower <= 1.0 && (value - 1.0).abs() < 1e-12 && 1.0 <= upper && upper - lower < 1e-10,
+            "{lower} to {upper}"
+        );
     }
 }
 
@@ -97,7 +100,7 @@ impl Penalty for Lasso {
 fn another_penalty_needs_nothing_new_of_the_gap() {
     let problem = two_rows(0.0).with_penalty(Lasso(0.5));
     let tight = duality_gap(&problem, &saved(1.5, 3.0, 0.0), &mut vec![0.5, -0.5]);
-    assert!(tight.value == 0.875 && tight.lower <= 0.875 && tight.relative_gap() < 1e-9);
+    assert!((tight.value - 0.875).abs() < 1e-12 && tight.lower <= 0.875 && tight.relative_gap() < 1e-9);
     let infeasible = duality_gap(&problem, &saved(0.0, 3.0, 0.0), &mut vec![2.0, -2.0]);
     assert!(infeasible.lower > 0.0 && infeasible.lower <= 0.875);
 }

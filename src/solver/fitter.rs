@@ -49,8 +49,8 @@ impl<'a> Fitter<'a> {
         if typical.is_normal() { typical } else { 1.0 }
     }
 
-    /// The result is never worse than the start, or than zero. If `checks_start`, a start that is already certified
-    /// is returned as it is.
+    /// The result is never worse than zero, and if it is not certified, never worse than the start. With
+    /// `checks_start` that holds even if it is, at the cost of one more duality gap.
     pub(crate) fn fit(
         &mut self,
         l2: f64,
@@ -70,15 +70,14 @@ impl<'a> Fitter<'a> {
         let (mut stop, mut solver) = (Stop::Stalled, SolverKind::QuasiNewton);
         let is_cheaper = matches!(self.engine, Engine::Cheapest) && costs.favours_newton(!goal.certify);
         if !is_cheaper {
-            if self.quasi_newton.is_none() {
-                let device = if let Engine::Tensors(device) = &self.engine { Some(device) } else { None };
-                self.quasi_newton = Some(QuasiNewton::new(&problem, device, self.seed)?);
-            }
+            let device = if let Engine::Tensors(device) = &self.engine { Some(device) } else { None };
+            let quasi_newton = match &mut self.quasi_newton {
+                Some(made) => made,
+                none => none.insert(QuasiNewton::new(&problem, device, self.seed)?),
+            };
             // Once it has cost as much as Newton's method would, changing over at most doubles the cost.
             monitor.goal.max_passes = goal.max_passes.min(costs.break_even().min(MOST_FAST_PASSES));
-            for quasi_newton in &mut self.quasi_newton.iter_mut() {
-                stop = quasi_newton.solve(&problem, &mut self.point, &mut monitor)?;
-            }
+            stop = quasi_newton.solve(&problem, &mut self.point, &mut monitor)?;
             monitor.goal = goal;
         }
         if matches!(stop, Stop::Stalled | Stop::PassLimit) && monitor.passes_left() > 0 {

@@ -18,7 +18,8 @@ pub(crate) use monitor::{Goal, Monitor, Solution, Watcher};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::problem::{Point, Problem};
+use crate::problem::{Datafit, Point, Problem};
+use crate::simd::vector::centre;
 
 pub(crate) trait Solver {
     /// Moves `point` toward the minimum, counting its passes on `monitor`. If the monitor wants a proof,
@@ -50,4 +51,14 @@ pub enum SolverKind {
     QuasiNewton,
     /// Newton's method in `f64`.
     Newton,
+}
+
+/// A loss that compares outputs cannot see what they have in common, so the optimum has none of that. The
+/// unknowns are the weights [outputs, columns], followed by any biases.
+fn drop_common(unknowns: &mut [f64], datafit: &Datafit, columns: usize) {
+    let (weights, biases) = unknowns.split_at_mut(datafit.outputs * columns);
+    if datafit.loss.compares_outputs() {
+        centre(&mut weights.chunks_exact_mut(columns).collect::<Vec<_>>());
+        centre(&mut biases.chunks_exact_mut(1).collect::<Vec<_>>());
+    }
 }

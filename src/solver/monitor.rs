@@ -59,7 +59,11 @@ impl Solution {
     /// Takes another model instead, unless that loses the certificate or is worse than an uncertified one.
     pub(crate) fn replace(&mut self, saved: Saved, problem: &Problem, tolerance: f64) {
         let Some(old) = &self.bounds else { return };
-        let new = Bounds { lower: old.lower, ..duality_gap(problem, &saved, &mut Vec::new()) };
+        let new = Bounds {
+            lower: old.lower,
+            likely_lower: old.likely_lower,
+            ..duality_gap(problem, &saved, &mut Vec::new())
+        };
         let is_certified = new.relative_gap() <= tolerance;
         if is_certified || new.upper <= old.upper {
             (self.saved, self.bounds) = (saved, Some(new));
@@ -100,12 +104,13 @@ impl<'a> Monitor<'a> {
     pub(super) fn submit(&mut self, point: &mut Point, stretch: f64) -> bool {
         let saved = self.problem.save(point, stretch);
         let mut bounds = duality_gap(self.problem, &saved, &mut point.duals);
-        match &mut self.best {
-            Some((_, best)) if best.upper <= bounds.upper => best.lower = best.lower.max(bounds.lower),
-            best => {
-                bounds.lower = best.as_ref().map_or(bounds.lower, |best| best.1.lower.max(bounds.lower));
-                *best = Some((saved, bounds));
-            }
+        if let Some((_, best)) = &mut self.best {
+            bounds.lower = bounds.lower.max(best.lower);
+            bounds.likely_lower = bounds.likely_lower.max(best.likely_lower);
+            (best.lower, best.likely_lower) = (bounds.lower, bounds.likely_lower);
+        }
+        if self.best.as_ref().is_none_or(|(_, best)| bounds.upper < best.upper) {
+            self.best = Some((saved, bounds));
         }
         self.best.as_ref().is_some_and(|(_, best)| {
             best.upper.is_finite() && best.upper - best.lower <= self.target(best.upper)
@@ -140,8 +145,10 @@ impl<'a> Monitor<'a> {
         let constants = 1.0 + dot(&problem.datafit.target_centre, &problem.datafit.target_centre);
         let size = if self.at_zero > 0.0 { self.at_zero } else { constants };
         let negligible = size * if problem.datafit.loss.is_kinked() { 100.0 * EXACT_FIT } else { EXACT_FIT };
-        let is_near = bounds.upper - bounds.lower <= negligible
-            || bounds.relative_gap() <= FAR.max(self.goal.tolerance);
+        // Along a column in huge units, the worst case of rounding alone can keep the gap wide.
+        let distance = bounds.upper - bounds.likely_lower;
+        let is_near = distance.is_finite()
+            && distance <= negligible.max(FAR.max(self.goal.tolerance) * bounds.upper.abs());
         let is_far =
             if is_provable { !is_near } else { stop == Stop::PassLimit || !bounds.upper.is_finite() };
         let is_certified = is_provable && bounds.relative_gap() <= self.goal.tolerance;

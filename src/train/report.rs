@@ -149,8 +149,10 @@ impl Fit {
 
     /// What it displays as.
     pub fn message(&self) -> Message {
-        let start =
-            format!("objective {} at l2 {:e} after {} passes: ", self.objective as f32, self.l2, self.passes);
+        let start = format!(
+            "objective {:?} at l2 {:e} after {} passes: ",
+            self.objective as f32, self.l2, self.passes
+        );
         let shown = self.gap.map_or("nothing is proved".to_owned(), |gap| format!("the gap is {gap:.1e}"));
         let raise = |name| message!["{shown} (raise ", option(name), " or ", option("l2"), ")"];
         let verdict = match self.stop {

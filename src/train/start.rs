@@ -85,6 +85,18 @@ impl<'a> Start<'a> {
             _ if old.features == inputs.features => (0..linear.head.columns()).map(Some).collect(),
             _ => Vec::new(),
         };
+        if columns.is_empty() && settings.basis != BasisKind::None {
+            refuse!(
+                Options,
+                [
+                    "the basis of the model of ",
+                    init(),
+                    " needs the very features that it was learnt on, in the same order, and these rows have others; leave ",
+                    init(),
+                    " out"
+                ]
+            );
+        }
         if columns.iter().all(Option::is_none) {
             let (theirs, ours) = (old.features, inputs.features);
             refuse!(

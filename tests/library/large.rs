@@ -1,4 +1,4 @@
-//! Problems large enough for coarse products, sketches and rehearsed steps. The tensor backend has none
+//! Problems large enough for byte products, quantised copies and subsampled Hessians. The tensor backend has none
 //! of those, so its optimum is the truth.
 
 use half::f16;
@@ -47,7 +47,7 @@ fn every_method_is_certified_on_the_true_features() {
 }
 
 #[test]
-fn awkward_columns_do_not_mislead_a_sketch() {
+fn awkward_columns_do_not_mislead_a_quantised_copy() {
     type Change = fn(usize, usize, f64) -> f64;
     let changes: [(&str, Change); 5] = [
         ("constant", |_, column, value| if column % 5 == 0 { 7.5 * column as f64 } else { value }),
@@ -68,7 +68,7 @@ fn awkward_columns_do_not_mislead_a_sketch() {
 }
 
 #[test]
-fn rehearsed_steps_reach_the_optimum_in_few_passes() {
+fn subsampled_newton_steps_reach_the_optimum_in_few_passes() {
     let methods = [
         Method(Kind::Classes(Multiclass::Joint), Loss::Softmax),
         Method(Kind::Classes(Multiclass::Joint), Loss::SquaredHinge),

@@ -103,3 +103,27 @@ fn a_column_too_small_for_single_precision_weights_is_left_unscaled() {
     let weights = saved(&certified(&data, &SOFTMAX.options(1e-2)).0).get("weight");
     assert!(weights.iter().skip(2).step_by(3).all(|weight| weight.abs() < 1e-30));
 }
+
+#[test]
+fn a_start_whose_outputs_do_not_sum_to_zero_is_no_slower_under_a_joint_loss() {
+    let data = SOFTMAX.data((400, 30, 5), 9);
+    let options = TrainOptions { backend: Some(Backend::Simd), ..SOFTMAX.options(1e-3) };
+    let start = certified(&data, &LOGISTIC.options(1e-3)).0;
+    assert!(certified(&data, &from(&start, &options)).1.passes <= certified(&data, &options).1.passes + 5);
+}
+
+/// Sparse features are not scaled by default, and a time that some rows lack cannot be shifted to zero.
+#[test]
+fn unix_times_among_sparse_features_are_certified_in_seconds_and_kept_in_milliseconds() {
+    each([SOFTMAX, HINGE, RIDGE], |method| {
+        let plain = method.data((3000, 12, 2), 10);
+        let timed = |unit: f64| {
+            let time = |row: usize| if row % 10 < 3 { 0.0 } else { unit * (1.7e9 + 997.0 * row as f64) };
+            let rows = rows_of(plain.features()).into_iter().enumerate();
+            let values = rows.flat_map(|(row, values)| values.into_iter().chain([time(row)]));
+            with_features(&plain, sparse(&Matrix::from_vec(values.collect(), 13).unwrap()))
+        };
+        let seconds = certified(&timed(1.0), &method.options(1e-4)).1;
+        assert_same_optimum(fitted(&timed(1e3), &method.options(1e-4)).1.objective, seconds.objective);
+    });
+}

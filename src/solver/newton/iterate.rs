@@ -6,7 +6,7 @@ use super::direction::Directions;
 use super::objective::{Evaluation, Found, NOISE, Objective};
 use crate::cluster::Cluster;
 use crate::problem::{Bias, Point};
-use crate::simd::vector::{dot, update, zipped};
+use crate::simd::vector::{dot, update};
 use crate::solver::{Goal, Stop, Watcher};
 
 /// The least relative gain that counts as progress.
@@ -25,6 +25,8 @@ pub(super) struct Limits {
     /// The share of the goal's target to reach.
     pub(super) aim: f64,
     pub(super) is_provable: bool,
+    /// `Σ variance_j / 2λ`. Balancing a bias gradient `r` moves the duals, which adds up to `r²` times this to the gap.
+    pub(super) balancing_cost: f64,
     pub(super) passes: usize,
 }
 
@@ -46,19 +48,8 @@ pub(super) fn minimise(
     let mut unknowns =
         [&point.weights[..], if datafit.bias == Bias::Free { &point.bias } else { &[] }].concat();
 
-    let mut at = objective.evaluate(vec![0.0; problem.features.rows() * datafit.outputs]);
-    let at_zero = at.values.loss;
-    if unknowns.iter().any(|&unknown| unknown != 0.0) {
-        // A solver that went astray may have left a start that is worse than none.
-        let warm = objective.evaluate(objective.scores(&unknowns));
-        if objective.value(&unknowns, &warm) <= at_zero {
-            at = warm;
-        } else {
-            unknowns.fill(0.0);
-            objective.multipliers.fill(0.0);
-            at = objective.evaluate(at.scores);
-        }
-    }
+    let at_zero = objective.evaluate(vec![0.0; problem.features.rows() * datafit.outputs]);
+    let (at_zero, mut at) = (at_zero.values.loss, start(&mut objective, &mut unknowns, at_zero));
 
     let mut directions = Directions::new(&objective);
     let (mut passes, mut idle, mut gain) = (0, 0, 0.0);
@@ -66,20 +57,13 @@ pub(super) fn minimise(
     let (mut least_gap, mut last_slack) = (f64::INFINITY, f64::INFINITY);
     let stop = loop {
         let value = objective.value(&unknowns, &at);
-        let gradient_at = |objective: &Objective, at: &Evaluation| {
-            zipped(
-                &objective.pull_back(&at.slopes, false),
-                &objective.penalty_gradient(&unknowns),
-                |loss, penalty| loss + penalty,
-            )
-        };
-        let mut gradient = gradient_at(&objective, &at);
+        let mut gradient = objective.gradient(&unknowns, &at);
         passes += 1;
-        let imbalance =
-            datafit.score_scale * gradient[weight_count..].iter().map(|slope| slope.abs()).sum::<f64>();
+        let imbalance: f64 = gradient[weight_count..].iter().map(|slope| slope.abs()).sum();
         // Without a penalty there is no dual, so the gains of the last steps stand in for the distance.
         let stationarity = if has_ridge {
-            objective.dual_norm(&gradient) + imbalance
+            objective.dual_norm(&gradient)
+                + imbalance * (datafit.score_scale + imbalance * limits.balancing_cost)
         } else {
             100.0 * (decrement + earlier)
         };
@@ -87,11 +71,8 @@ pub(super) fn minimise(
         let target = limits.aim
             * limits.goal.target(value, at_zero, limits.is_provable && value.abs() > NOISE * at_zero);
         watch(passes, value, gap);
-        idle = if gap < 0.9 * least_gap || gain > PROGRESS * value.abs().max(PROGRESS * at_zero) {
-            0
-        } else {
-            idle + 1
-        };
+        let has_gained = gain > PROGRESS * value.abs().max(PROGRESS * at_zero);
+        idle = if has_gained || gap < 0.9 * least_gap { 0 } else { idle + 1 };
         least_gap = least_gap.min(gap);
         match () {
             () if gap <= target => break Stop::Estimated,
@@ -108,16 +89,11 @@ pub(super) fn minimise(
             || idle > 1;
         if at.values.slack > 0.5 * target && is_solved {
             if at.values.slack * SHARPENING > last_slack {
-                // The one-class SVM's scores can be far smaller than their estimated size.
-                let rounding = datafit.score_scale * if datafit.adds_origin { NOISE } else { LEAST_MU };
-                let largest_dual =
-                    cluster.total(at.duals.iter().fold(0.0, |most, dual| dual.abs().max(most)));
-                let least = objective.mu.min(rounding / largest_dual);
-                objective.mu = (objective.mu / SHARPENING.powi(1 + idle as i32)).max(least);
+                objective.mu = sharpened(&objective, &at, idle);
             }
             (objective.multipliers, last_slack) = (at.duals, at.values.slack);
             at = objective.evaluate(at.scores);
-            gradient = gradient_at(&objective, &at);
+            gradient = objective.gradient(&unknowns, &at);
         }
 
         let direction = directions.next(&objective, &at, &gradient, limits.passes - passes);
@@ -138,4 +114,28 @@ pub(super) fn minimise(
     point.bias[..bias.len()].copy_from_slice(bias);
     point.duals = at.duals;
     Ending { stop, passes }
+}
+
+/// Evaluates the start, or zero if that is better, as it can be after another solver has gone astray.
+fn start(objective: &mut Objective, unknowns: &mut [f64], at_zero: Evaluation) -> Evaluation {
+    if unknowns.iter().all(|&unknown| unknown == 0.0) {
+        return at_zero;
+    }
+    let warm = objective.evaluate(objective.scores(unknowns));
+    if objective.value(unknowns, &warm) <= at_zero.values.loss {
+        return warm;
+    }
+    unknowns.fill(0.0);
+    objective.multipliers.fill(0.0);
+    objective.evaluate(at_zero.scores)
+}
+
+/// The next `μ`, after so many `idle` steps.
+fn sharpened(objective: &Objective, at: &Evaluation, idle: usize) -> f64 {
+    let datafit = &objective.design.problem.datafit;
+    // The one-class SVM's scores can be far smaller than their estimated size.
+    let rounding = datafit.score_scale * if datafit.adds_origin { NOISE } else { LEAST_MU };
+    let largest_dual = at.duals.iter().fold(0.0, |most, dual| dual.abs().max(most));
+    let least = objective.mu.min(rounding / objective.design.cluster.total(largest_dual));
+    (objective.mu / SHARPENING.powi(1 + idle as i32)).max(least)
 }

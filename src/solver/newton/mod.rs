@@ -60,10 +60,17 @@ impl Solver for Newton {
         };
         point.duals.resize(datafit.loss.exact().duals_before(columns.features.rows()), 0.0);
 
+        let balancing_cost = columns.spread(true).iter().sum::<f64>() / (2.0 * l2);
         let mut stop = Stop::Stalled;
         for aim in AIMS {
             let (before, is_provable) = (monitor.passes, monitor.is_provable());
-            let limits = Limits { goal: monitor.goal, aim, is_provable, passes: monitor.passes_left() };
+            let limits = Limits {
+                goal: monitor.goal,
+                aim,
+                is_provable,
+                balancing_cost,
+                passes: monitor.passes_left(),
+            };
             move_bias(point, 1.0);
             let ending = subproblem.solve(point, limits, problem.cluster, &mut |passes, value, gap| {
                 monitor.passes = before + passes;

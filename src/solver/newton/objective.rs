@@ -7,7 +7,8 @@ use super::design::Design;
 use crate::cluster::Cluster;
 use crate::loss::exact::{ExactLoss, Rows, Smoothing, Values};
 use crate::problem::Bias;
-use crate::simd::vector::{centre, dot, zipped};
+use crate::simd::vector::{dot, zipped};
+use crate::solver::drop_common;
 
 /// A line search ends where the slope has fallen to this share.
 const FLAT: f64 = 0.1;
@@ -91,13 +92,8 @@ impl<'a> Objective<'a> {
         sums.iter().map(|sum| sum / datafit.normaliser).collect()
     }
 
-    /// A loss that compares outputs cannot see what they have in common, so the optimum has none of that.
     pub(super) fn drop_common(&self, unknowns: &mut [f64]) {
-        let (problem, (weights, biases)) = (self.design.problem, unknowns.split_at_mut(self.weight_count()));
-        if problem.datafit.loss.compares_outputs() {
-            centre(&mut weights.chunks_exact_mut(problem.centre.len()).collect::<Vec<_>>());
-            centre(&mut biases.chunks_exact_mut(1).collect::<Vec<_>>());
-        }
+        drop_common(unknowns, &self.design.problem.datafit, self.design.problem.centre.len());
     }
 
     /// The penalty's Hessian times a vector of unknowns.
@@ -111,10 +107,16 @@ impl<'a> Objective<'a> {
     }
 
     /// The gradient of all but the loss.
-    pub(super) fn penalty_gradient(&self, unknowns: &[f64]) -> Vec<f64> {
+    fn penalty_gradient(&self, unknowns: &[f64]) -> Vec<f64> {
         let mut gradient = self.ridge_times(unknowns);
         gradient.iter_mut().zip(&self.linear).for_each(|(slope, linear)| *slope += linear);
         gradient
+    }
+
+    pub(super) fn gradient(&self, unknowns: &[f64], at: &Evaluation) -> Vec<f64> {
+        zipped(&self.pull_back(&at.slopes, false), &self.penalty_gradient(unknowns), |loss, penalty| {
+            loss + penalty
+        })
     }
 
     /// `Σ g_j² / 2 ridge_j` over the penalised weights: what a gradient `g` adds to the duality gap.

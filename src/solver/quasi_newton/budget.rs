@@ -1,5 +1,5 @@
 //! How much preconditioning is worth its cost. It starts at about two passes' worth and grows with the
-//! passes spent, so easy problems pay little, and hard ones end up with Newton's method.
+//! passes spent, so easy problems pay little, and hard ones end up with each output's whole Hessian.
 
 use super::design::Design;
 use super::preconditioner::Subspace;

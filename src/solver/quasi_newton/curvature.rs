@@ -23,7 +23,7 @@ pub(super) fn visit<T: Default + Send>(
     wants: Wants,
     visit: impl Fn(&mut T, &Segment, usize, &[f32], &[f32]) + Sync,
 ) -> Result<Vec<T>> {
-    let [scores, centres] = design.evaluator.state()?;
+    let [scores, multipliers] = design.evaluator.state()?;
     let (batch, loss) = (&*design.batch, &*design.batch.loss);
     let (sharpness, width, weights) = (design.mu.recip() as f32, loss.width(), &design.datafit.row_weights);
     let least = match wants {
@@ -36,8 +36,8 @@ pub(super) fn visit<T: Default + Send>(
         let segment = &batch.segments[segment];
         let (mut gathered, mut terms) = (T::default(), Terms::default());
         for rows in loss.cached_blocks(rows) {
-            let (scores, centres) = (&scores[loss.scores_of(&rows)], &centres[loss.duals_of(&rows)]);
-            terms.fill(loss, &Block { rows: rows.clone(), scores, centres, sharpness, wants });
+            let (scores, multipliers) = (&scores[loss.scores_of(&rows)], &multipliers[loss.duals_of(&rows)]);
+            terms.fill(loss, &Block { rows: rows.clone(), scores, multipliers, sharpness, wants });
             for ((row, slopes), curvature) in
                 rows.zip(terms.slopes.chunks_exact(width)).zip(terms.curvature.chunks_exact_mut(width))
             {
@@ -88,8 +88,11 @@ pub(super) fn duals(design: &Design, duals: &mut Vec<f64>) -> Result<()> {
     design.datafit.visit_duals(duals, |terms: &mut Terms, _, rows, duals| {
         let scores = &scores[loss.scores_of(&rows.range)];
         if loss.is_kinked() {
-            let centres = &multipliers[loss.duals_of(&rows.range)];
-            terms.fill(loss, &Block { rows: rows.range, scores, centres, sharpness, wants: Wants::Bounds });
+            let multipliers = &multipliers[loss.duals_of(&rows.range)];
+            terms.fill(
+                loss,
+                &Block { rows: rows.range, scores, multipliers, sharpness, wants: Wants::Bounds },
+            );
             duals.iter_mut().zip(&terms.duals).for_each(|(wide, &dual)| *wide = dual.into());
         } else {
             let scores: Vec<f64> = scores.iter().map(|&score| score.into()).collect();

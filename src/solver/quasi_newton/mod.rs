@@ -23,7 +23,7 @@ use lbfgs::Lbfgs;
 use objective::{Objective, Position};
 use parts::Parts;
 
-use super::{Monitor, Solver, Stop};
+use super::{Monitor, Solver, Stop, drop_common};
 use crate::Result;
 use crate::error::refuse;
 use crate::problem::{Point, Problem};
@@ -65,7 +65,10 @@ impl Solver for QuasiNewton<'_> {
         let rise = objective.pose(&problem.datafit, l2)?;
         lbfgs.change_penalty(rise, objective.design.weight_count());
         lbfgs.interrupt();
-        let here = objective.evaluate(objective.design.coordinates.unknowns(point), false)?;
+        // Steps leave alone what the outputs of a joint loss have in common, so the start must have none of it.
+        let mut unknowns = objective.design.coordinates.unknowns(point);
+        drop_common(&mut unknowns, &problem.datafit, problem.columns.count());
+        let here = objective.evaluate(unknowns, false)?;
         monitor.passes += 1;
         if !here.value.is_finite() || !dot(&here.gradient, &here.gradient).is_finite() {
             return Ok(Stop::Stalled);

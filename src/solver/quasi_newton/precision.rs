@@ -2,8 +2,8 @@
 //!
 //! A pass applies only the change since the last, so its rounding is relative to that change. Steps and
 //! changes in the slopes can then be rounded to bytes, and float features read from their quantised copy.
-//! At first that copy is fitted as if it were the data. After an
-//! exact pass it gives only the changes from there, as in iterative refinement.
+//! At first that copy is fitted as if it were the data. After an exact pass it gives only the changes from
+//! there, as in iterative refinement.
 
 use super::design::Design;
 use super::step::Step;
