@@ -141,6 +141,8 @@ class Contest:
         return [self.program(), "train", source, *options.split(), "--out", self.model, "--json"]
 
     def measure(self, command: Command) -> Run:
+        # After making the data, BLAS threads spin for a moment, and would take a core from a short run.
+        time.sleep(0.5)
         if self.program is not probe:
             return median(command)
         done = run(command)

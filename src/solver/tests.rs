@@ -103,7 +103,7 @@ fn a_fit_that_is_cut_short_is_no_worse_than_its_start() {
             let start = fitter.fit(1e-2, GOAL, false, &mut |_, _, _| {}).unwrap();
             let mut fitter = Fitter::new(problem, engine.clone(), 0);
             fitter.start_from(&start.saved);
-            let short = fitter.fit(1e-2, Goal { max_passes: 4, ..GOAL }, false, &mut |_, _, _| {}).unwrap();
+            let short = fitter.fit(1e-2, Goal { max_passes: 4, ..GOAL }, true, &mut |_, _, _| {}).unwrap();
             assert!(short.bounds.unwrap().upper <= start.bounds.unwrap().upper);
         }
     }

@@ -110,7 +110,7 @@ fn a_slurm_launch_is_several_processes() {
 
 #[test]
 fn a_fit_far_from_certified_fails_and_leaves_the_old_model() {
-    let table = lines("small,huge,label", 60, |row| {
+    let table = lines("small,huge,label\n", 60, |row| {
         format!("{},{}e25,{}", row % 7, row * 5 % 11, row * row % 13 % 2)
     });
     let folder = Folder::with(&[("rows.csv", &table)]);
@@ -127,8 +127,8 @@ fn a_fit_far_from_certified_fails_and_leaves_the_old_model() {
 fn a_start_is_matched_to_new_columns_and_classes_by_name() {
     let city = |row: usize, count: usize| ["Oslo", "Rome", "Bern"][row % count];
     let before =
-        lines("city,size,label", 90, |row| format!("{},{},{}", city(row, 2), row % 7, ["b", "c"][row % 2]));
-    let after = lines("size,city,label", 90, |row| {
+        lines("city,size,label\n", 90, |row| format!("{},{},{}", city(row, 2), row % 7, ["b", "c"][row % 2]));
+    let after = lines("size,city,label\n", 90, |row| {
         format!("{},{},{}", row % 7, city(row, 3), ["b", "c", "a"][row % 3])
     });
     let folder = Folder::with(&[("before.csv", &before), ("after.csv", &after)]);
