@@ -1,7 +1,7 @@
 //! Reading users' data: built-in and Hub data sets, arrays, pictures, tables and LIBSVM files.
 //!
-//! A source is a file, a folder, `-` for standard input, `digits` or `cifar10`. Several sources of one form are shards of one
-//! data set. `docs/data.md` describes every form.
+//! A source is a file, a folder, `-` for standard input, `digits` or `cifar10`. Several sources of one form
+//! are shards of one data set. `docs/data.md` describes every form.
 //!
 //! ```
 //! use candle_linear::io::{self, Purpose, ReadOptions};

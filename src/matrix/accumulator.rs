@@ -91,7 +91,8 @@ impl Accumulator {
         }
     }
 
-    /// Sparse rows with one output are summed straight into `f64`: the table is small, so `f32` would save nothing.
+    /// Sparse rows with one output are summed straight into `f64`: the table is small, so `f32` would save
+    /// nothing.
     fn add_to_one_output(&mut self, matrix: &Matrix, rows: Range<usize>, slopes: &[f32]) {
         self.recent_totals.add(slopes);
         for (row, &slope) in rows.zip(slopes).filter(|pair| *pair.1 != 0.0) {

@@ -140,8 +140,9 @@ impl<'a> Monitor<'a> {
                 is_far: false,
             };
         };
-        // A model this close to no loss at all is as good as `f32` weights get, whatever its relative gap. Their
-        // rounding shows in full at a kink, and squared elsewhere. Constant targets have no loss to begin with.
+        // A model this close to no loss at all is as good as `f32` weights get, whatever its relative gap.
+        // Their rounding shows in full at a kink, and squared elsewhere. Constant targets have no loss to
+        // begin with.
         let constants = 1.0 + dot(&problem.datafit.target_centre, &problem.datafit.target_centre);
         let size = if self.at_zero > 0.0 { self.at_zero } else { constants };
         let negligible = size * if problem.datafit.loss.is_kinked() { 100.0 * EXACT_FIT } else { EXACT_FIT };

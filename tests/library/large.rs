@@ -1,5 +1,5 @@
-//! Problems large enough for byte products, quantised copies and subsampled Hessians. The tensor backend has none
-//! of those, so its optimum is the truth.
+//! Problems large enough for byte products, quantised copies and subsampled Hessians. The tensor backend has
+//! none of those, so its optimum is the truth.
 
 use half::f16;
 

@@ -100,7 +100,8 @@ impl RowFile {
         self.replace_by(DecodeReaderBytesBuilder::new().encoding(encoding).build(self.all()?))
     }
 
-    /// Whether the text is CSV made from another format, and so has commas, sound quotes and no lines of its own.
+    /// Whether the text is CSV made from another format, and so has commas, sound quotes and no lines of its
+    /// own.
     pub fn is_converted(&self) -> bool {
         matches!(self.format, Format::Jsonl | Format::Xlsx)
     }

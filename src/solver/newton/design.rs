@@ -38,8 +38,8 @@ impl<'a> Design<'a> {
         Self { problem, cluster, kept: (0..rows).step_by(BLOCK).map(load).collect() }
     }
 
-    /// Shows `visit` each block, which will be multiplied by `vectors` vectors, whole or in panels. Each of up to `most_tasks`
-    /// threads gathers into its own `T`; they are returned in row order.
+    /// Shows `visit` each block, which will be multiplied by `vectors` vectors, whole or in panels. Each of
+    /// up to `most_tasks` threads gathers into its own `T`; they are returned in row order.
     pub(super) fn gather<T: Send>(
         &self,
         vectors: usize,

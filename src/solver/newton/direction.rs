@@ -131,7 +131,8 @@ impl Directions {
             update(&mut residual, &product, |residual, product| residual - taken * product);
             let solved = precondition(&residual);
             let before = std::mem::replace(&mut length, dot(&residual, &solved));
-            // The duality gap sees the residual in another norm, so that one must fall too, if rounding lets it.
+            // The duality gap sees the residual in another norm, so that one must fall too, if rounding lets
+            // it.
             let is_small =
                 length <= FORCING * first_length && objective.dual_norm(&residual) <= FORCING * first_norm;
             if !is_sound || is_small || length <= 1e-20 * first_length || found.products >= most {

@@ -16,7 +16,8 @@ const PATIENCE: usize = 12;
 /// `μ` falls by this factor whenever a multiplier update has not cut the slack by as much (Nocedal and
 /// Wright, framework 17.3). It falls faster while nothing moves.
 const SHARPENING: f64 = 4.0;
-/// The least `μ` times the largest dual, relative to a score. Below it, the scores' rounding shows in the duals.
+/// The least `μ` times the largest dual, relative to a score. Below it, the scores' rounding shows in the
+/// duals.
 const LEAST_MU: f64 = 1e-7;
 
 #[derive(Clone, Copy)]

@@ -11,7 +11,8 @@ const LIFTS: [f64; 4] = [1e-14, 1e-11, 1e-8, 1e-4];
 
 pub(super) enum Preconditioner {
     Diagonal(Vec<f64>),
-    /// Of each output's weights followed by its bias: one for all outputs, one for each, or one that they share.
+    /// Of each output's weights followed by its bias: one for all outputs, one for each, or one that they
+    /// share.
     Factors(Vec<Cholesky<f64>>),
 }
 

@@ -52,7 +52,8 @@ impl<'a> Budget<'a> {
             && !batch.features.is_sparse();
         // Kinks make the Hessian a poor guide. Narrow rows cost more in the loss than in products.
         let pays = !design.batch.loss.is_kinked() && design.columns() >= 300 && self.pass >= 1e8;
-        // A row has much curvature in only a few outputs, and each output needs about as many rows as it has weights.
+        // A row has much curvature in only a few outputs, and each output needs about as many rows as it has
+        // weights.
         let fewest = design.columns() as f64 * (0.25 * batch.outputs as f64).max(1.5);
         let rows = (design.rows * SUBSAMPLED).min(12.0 * fewest);
         // A fit that goes on for long is one in which the rows that a sample misses matter.

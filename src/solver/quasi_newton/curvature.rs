@@ -13,7 +13,8 @@ use crate::system::pages::zeros;
 use crate::system::random::Random;
 
 /// A smooth loss can be steep where it is nearly straight, as softmax is for a class that has been ruled out
-/// wrongly. Steps would overshoot from there, so its curvature is taken to be at least this times its slope squared.
+/// wrongly. Steps would overshoot from there, so its curvature is taken to be at least this times its slope
+/// squared.
 const LEAST_CURVATURE: f32 = 0.3;
 
 /// Visits each of this process's rows, on all cores, with its slopes and weighted curvature in its

@@ -217,7 +217,8 @@ impl Run<'_, '_, '_> {
         Ok(())
     }
 
-    /// The direction and its decrement, after an exact pass if the quantised features have led as far as they can.
+    /// The direction and its decrement, after an exact pass if the quantised features have led as far as they
+    /// can.
     fn refined_direction(&mut self) -> Result<(Vec<f32>, f64)> {
         let (mut next, size) = (self.direction(), self.here.value.abs());
         if self.objective.precision.needs_refinement(next.1 + self.here.slack(), size) {

@@ -120,7 +120,8 @@ impl Preconditioner {
         // are about to gain curvature. Less is needed as steps get short.
         let prior = if self.sampled.is_some() { (0.2 / (10.0 + passes as f64)).max(1e-3) } else { 1.0 };
         let block = |output: usize| {
-            // So does whatever curvature was spread too thinly to be sampled. A block's corner is what it holds.
+            // So does whatever curvature was spread too thinly to be sampled. A block's corner is what it
+            // holds.
             let missing = self.sampled.as_ref().map_or(0.0, |sampled| {
                 self.curvature[output] - f64::from(sampled.blocks[output][(rank, rank)])
             });
