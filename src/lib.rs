@@ -40,6 +40,7 @@ mod message;
 pub mod metrics;
 mod model;
 pub mod neighbors;
+pub mod nn;
 mod pass;
 mod problem;
 #[cfg(feature = "formats")]
@@ -57,8 +58,8 @@ pub use data::{Column, Dataset, ImageShape, Inputs, Preference, Schema, TableSch
 pub use error::{Error, Result};
 pub use matrix::{Element, Matrix, Storage};
 pub use message::{Message, Term};
-pub use model::LinearScores;
 pub use model::Model;
+pub use nn::LinearScores;
 #[doc(hidden)]
 pub use pass::softmax_pass;
 pub use simd::InstructionSet;

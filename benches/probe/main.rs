@@ -1,7 +1,7 @@
 //! Times one step for the Python benchmarks, and prints the result as JSON.
 
 #[allow(dead_code, reason = "the probe runs only some of the program's commands")]
-#[path = "../../src/cli/args.rs"]
+#[path = "../../src/cli/args/mod.rs"]
 mod args;
 #[allow(dead_code, reason = "the probe prints only the JSON")]
 #[path = "../../src/cli/flags.rs"]

@@ -1,4 +1,4 @@
-//! `predict`, `eval` and `inspect`: the commands that start from a saved model.
+//! `predict` and `eval`: a saved model applied to rows.
 
 use std::fs::File;
 use std::io::Write;
@@ -6,11 +6,11 @@ use std::path::Path;
 
 use anyhow::Context;
 use candle_linear::io::{self, Purpose};
-use candle_linear::report::{Report, save_templates};
+use candle_linear::report::Report;
 use candle_linear::{Event, Model, metrics, open_device};
 use serde_json::json;
 
-use crate::args::{Application, Eval, Inspect, Predict};
+use crate::args::{Application, Eval, Predict};
 use crate::console::Console;
 use crate::predictions::{Extra, Table};
 use crate::report;
@@ -102,13 +102,4 @@ pub fn eval(arguments: Eval, console: &Console) -> anyhow::Result<()> {
         console.wrote(page);
     }
     Ok(console.result(&metrics, &json!(metrics))?)
-}
-
-pub fn inspect(arguments: Inspect, console: &Console) -> anyhow::Result<()> {
-    let model = Model::load(&arguments.model)?;
-    if let Some(picture) = &arguments.templates {
-        save_templates(&model, picture).map_err(|error| error.in_file(&arguments.model))?;
-        console.wrote(picture);
-    }
-    Ok(console.result(&model, &model.metadata())?)
 }

@@ -4,6 +4,7 @@ mod apply;
 mod args;
 mod console;
 mod flags;
+mod inspect;
 mod launch;
 mod predictions;
 mod report;
@@ -51,6 +52,6 @@ fn run(arguments: Arguments, launch: &Launch, console: &Console) -> anyhow::Resu
         Command::Train(arguments) => train::run(&arguments, launch.cluster(), console),
         Command::Predict(arguments) => apply::predict(arguments, console),
         Command::Eval(arguments) => apply::eval(arguments, console),
-        Command::Inspect(arguments) => apply::inspect(arguments, console),
+        Command::Inspect(arguments) => inspect::inspect(arguments, console),
     }
 }

@@ -5,24 +5,22 @@ mod decide;
 mod describe;
 mod file;
 mod head;
-mod layer;
+mod layers;
 mod linear;
 mod voters;
 
 use candle_core::Device;
 pub(crate) use coding::Coding;
 pub(crate) use head::Head;
-pub use layer::LinearScores;
 pub(crate) use linear::{Linear, LinearSettings};
 pub(crate) use voters::{VoterSettings, Voters};
 
-use crate::basis::Basis;
 use crate::error::refuse;
 use crate::message::setting;
 use crate::metrics::{self, Metrics};
 use crate::risk::RiskScore;
 use crate::simd::vector::sum_by_place;
-use crate::{Dataset, Inputs, Matrix, Observer, PatchFeatures, Predictions, Result};
+use crate::{Dataset, Inputs, Matrix, Observer, Predictions, Result};
 
 /// What [`train`](crate::train) makes and [`Model::load`] reads. It displays as a description.
 #[derive(Clone, Debug)]
@@ -101,38 +99,6 @@ impl Model {
     /// The scorecard, if this is a risk score.
     pub fn risk_score(&self) -> Option<&RiskScore> {
         if let Predictor::RiskScore(score) = &self.predictor { Some(score) } else { None }
-    }
-
-    /// The weights as a candle layer on the raw features. It is refused if the model has another step.
-    pub fn layer(&self, device: &Device) -> Result<LinearScores> {
-        match &self.predictor {
-            Predictor::Linear(linear) if linear.basis.is_none() && linear.is_head_plain() => {
-                linear.head.layer(device)
-            }
-            _ => refuse!(
-                Model,
-                "this model is more than one linear layer, as its description says; use `predict`"
-            ),
-        }
-    }
-
-    /// A model trained with a patch basis as two candle layers: from pictures to features, and from
-    /// those to scores. Any other model is refused.
-    pub fn patch_layers(&self, device: &Device) -> Result<(PatchFeatures, LinearScores)> {
-        match &self.predictor {
-            Predictor::Linear(linear @ Linear { basis: Some(Basis::Patches(patches)), .. })
-                if linear.is_head_plain() =>
-            {
-                Ok((patches.module(device)?, linear.head.layer(device)?))
-            }
-            _ => refuse!(
-                Model,
-                [
-                    "this model has no patch basis; train it with ",
-                    setting("basis", crate::BasisKind::Patches)
-                ]
-            ),
-        }
     }
 }
 

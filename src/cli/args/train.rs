@@ -1,44 +1,14 @@
-//! The command line.
+//! The arguments of `train`.
 
 use std::path::PathBuf;
 
-use candle_linear::io::{Format, ReadOptions};
 use candle_linear::neighbors::Metric;
 use candle_linear::{
     Backend, BasisKind, Loss, Model, ModelKind, Multiclass, Scale, Task, TrainOptions, open_device,
 };
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, ValueEnum};
 
-const DATA: &str = "`digits`, `cifar10`, a table, an array or LIBSVM file, a folder, or `-` for standard input; several files are shards of one data set";
-
-/// Train linear models to a certified optimum, and save them as safetensors.
-#[derive(Parser)]
-#[command(version, max_term_width = 110, after_help = "Try it: candle-linear train digits")]
-pub struct Arguments {
-    #[command(subcommand)]
-    pub command: Command,
-    /// Print the result as one JSON value
-    #[arg(long, global = true, help_heading = "General")]
-    pub json: bool,
-    /// Also print details, such as the categories of each column
-    #[arg(long, short, global = true, help_heading = "General")]
-    pub verbose: bool,
-    /// Threads to use [default: all cores]
-    #[arg(long, global = true, help_heading = "General", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    pub threads: Option<u16>,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Train a model and save it
-    Train(Box<Train>),
-    /// Write a model's predictions as CSV
-    Predict(Predict),
-    /// Measure a model on labelled rows
-    Eval(Eval),
-    /// Describe a model
-    Inspect(Inspect),
-}
+use super::{Columns, DATA};
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
@@ -180,117 +150,4 @@ fn penalties(text: &str) -> Result<Penalties, String> {
 pub enum ClassWeight {
     /// Every class counts the same, however many rows it has
     Balanced,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Columns and labels")]
-pub struct Columns {
-    /// The target column, or a comma list [default: label, target or class]
-    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
-    label: Vec<String>,
-    /// A column of row weights
-    #[arg(long, value_name = "COLUMN")]
-    weight: Option<String>,
-    /// A column of ranking groups
-    #[arg(long, value_name = "COLUMN")]
-    group: Option<String>,
-    /// A column of row identifiers
-    #[arg(long, value_name = "COLUMN")]
-    id: Option<String>,
-    /// Columns to leave out, as a comma list
-    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
-    ignore: Vec<String>,
-    /// Columns whose values are categories, even if they look like numbers
-    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
-    categorical: Vec<String>,
-    /// Columns whose values are numbers, even if they look like identifiers or codes
-    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
-    numeric: Vec<String>,
-    /// Labels for features in a .npy file
-    #[arg(long, value_name = "FILE")]
-    labels: Option<PathBuf>,
-    /// For ranking: a table of winner,loser, as row numbers from 0 or values of --id
-    #[arg(long, value_name = "FILE")]
-    pairs: Option<PathBuf>,
-    /// The format of the files [default: by their names, or else their contents]
-    #[arg(long, value_name = "NAME", ignore_case = true)]
-    format: Option<Format>,
-    /// The encoding of text files, such as windows-1252 [default: UTF-8]
-    #[arg(long, value_name = "LABEL")]
-    encoding: Option<String>,
-}
-
-impl Columns {
-    pub fn read_options(&self, task: Task) -> ReadOptions {
-        let Self { label, weight, group, id, ignore, categorical, numeric, labels, pairs, format, encoding } =
-            self.clone();
-        ReadOptions {
-            task,
-            label,
-            weight,
-            group,
-            id,
-            ignore,
-            categorical,
-            numeric,
-            labels,
-            pairs,
-            format,
-            encoding,
-            share: None,
-        }
-    }
-}
-
-/// A model and the rows to apply it to.
-#[derive(Args)]
-pub struct Application {
-    /// A file that `train` saved
-    pub model: PathBuf,
-    #[arg(required = true, help = DATA)]
-    pub data: Vec<PathBuf>,
-    /// cpu, cuda or cuda:N
-    #[arg(long, default_value = "cpu")]
-    pub device: String,
-    #[command(flatten)]
-    pub columns: Columns,
-}
-
-#[derive(Args)]
-pub struct Predict {
-    /// Add each class's probability
-    #[arg(long, conflicts_with = "scores")]
-    pub probabilities: bool,
-    /// Add each output's raw score
-    #[arg(long)]
-    pub scores: bool,
-    /// Write to this file [default: standard output]
-    #[arg(long, value_name = "FILE")]
-    pub out: Option<PathBuf>,
-    /// Columns of the table to copy in front of the answers, as a comma list
-    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
-    pub keep: Vec<String>,
-    /// What to call the column of answers
-    #[arg(long, value_name = "NAME", default_value = "prediction")]
-    pub prediction_name: String,
-    #[command(flatten)]
-    pub application: Application,
-}
-
-#[derive(Args)]
-pub struct Eval {
-    /// Write a page of results
-    #[arg(long, value_name = "FILE.html")]
-    pub report: Option<PathBuf>,
-    #[command(flatten)]
-    pub application: Application,
-}
-
-#[derive(Args)]
-pub struct Inspect {
-    /// A file that `train` saved
-    pub model: PathBuf,
-    /// Draw what a picture model looks for in each class
-    #[arg(long, value_name = "FILE.png")]
-    pub templates: Option<PathBuf>,
 }

@@ -1,0 +1,51 @@
+//! The arguments of `predict` and `eval`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{Columns, DATA};
+
+/// A model and the rows to apply it to.
+#[derive(Args)]
+pub struct Application {
+    /// A file that `train` saved
+    pub model: PathBuf,
+    #[arg(required = true, help = DATA)]
+    pub data: Vec<PathBuf>,
+    /// cpu, cuda or cuda:N
+    #[arg(long, default_value = "cpu")]
+    pub device: String,
+    #[command(flatten)]
+    pub columns: Columns,
+}
+
+#[derive(Args)]
+pub struct Predict {
+    /// Add each class's probability
+    #[arg(long, conflicts_with = "scores")]
+    pub probabilities: bool,
+    /// Add each output's raw score
+    #[arg(long)]
+    pub scores: bool,
+    /// Write to this file [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Columns of the table to copy in front of the answers, as a comma list
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    pub keep: Vec<String>,
+    /// What to call the column of answers
+    #[arg(long, value_name = "NAME", default_value = "prediction")]
+    pub prediction_name: String,
+    #[command(flatten)]
+    pub application: Application,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    /// Write a page of results
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+    #[command(flatten)]
+    pub application: Application,
+}

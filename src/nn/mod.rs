@@ -1,0 +1,5 @@
+//! Layers for use inside candle models.
+
+mod scores;
+
+pub use scores::LinearScores;
