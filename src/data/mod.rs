@@ -9,7 +9,7 @@ mod task;
 
 pub(crate) use classes::sort_names;
 pub use schema::{Column, ImageShape, Inputs, Schema, TableSchema};
-use targets::pick;
+pub(crate) use targets::pick;
 pub use targets::{Preference, Targets};
 pub use task::Task;
 
@@ -32,6 +32,8 @@ pub struct Dataset {
     pub(crate) weights: Option<Vec<f32>>,
     pub(crate) schema: Schema,
     pub(crate) row_names: Option<Vec<String>>,
+    pub(crate) groups: Option<Vec<u32>>,
+    pub(crate) times: Option<Vec<f64>>,
 }
 
 impl Dataset {
@@ -39,14 +41,32 @@ impl Dataset {
     pub fn new(features: Matrix, targets: Targets) -> Result<Self> {
         targets.check(features.rows())?;
         features.check_finite()?;
-        Ok(Self { features, targets, weights: None, schema: Schema::Array, row_names: None })
+        Ok(Self::unchecked(features, targets))
+    }
+
+    /// For readers, which check each value where they can still name its place in the file.
+    pub(crate) fn unchecked(features: Matrix, targets: Targets) -> Self {
+        Self {
+            features,
+            targets,
+            weights: None,
+            schema: Schema::Array,
+            row_names: None,
+            groups: None,
+            times: None,
+        }
+    }
+
+    fn check_count(&self, count: usize, what: &str) -> Result<()> {
+        if count != self.rows() {
+            refuse!(Data, "there are {} rows but {count} {what}", self.rows());
+        }
+        Ok(())
     }
 
     /// Gives each row a weight. A weight of 3 trains like three copies of the row, and 0 like none.
     pub fn with_weights(self, weights: Vec<f32>) -> Result<Self> {
-        if weights.len() != self.rows() {
-            refuse!(Data, "there are {} rows but {} weights", self.rows(), weights.len());
-        }
+        self.check_count(weights.len(), "weights")?;
         check_weights(&weights)?;
         Ok(Self { weights: Some(weights), ..self })
     }
@@ -61,10 +81,23 @@ impl Dataset {
 
     /// Names each row, by its file or identifier.
     pub fn with_row_names(self, names: Vec<String>) -> Result<Self> {
-        if names.len() != self.rows() {
-            refuse!(Data, "there are {} rows but {} row names", self.rows(), names.len());
-        }
+        self.check_count(names.len(), "row names")?;
         Ok(Self { row_names: Some(names), ..self })
+    }
+
+    /// Gives each row a group, such as its patient. Validation keeps a group's rows in one fold.
+    ///
+    /// The groups within which rows are ranked are those of [`Targets::Relevance`].
+    pub fn with_groups(self, groups: Vec<u32>) -> Result<Self> {
+        self.check_count(groups.len(), "groups")?;
+        Ok(Self { groups: Some(groups), ..self })
+    }
+
+    /// Gives each row a time, in any unit. Validation tests only on rows later than those trained on.
+    pub fn with_times(self, times: Vec<f64>) -> Result<Self> {
+        self.check_count(times.len(), "times")?;
+        check_times(&times)?;
+        Ok(Self { times: Some(times), ..self })
     }
 
     /// What a model trained on these rows would expect.
@@ -111,6 +144,16 @@ impl Dataset {
         self.row_names.as_deref()
     }
 
+    /// The rows' groups, if they have any.
+    pub fn groups(&self) -> Option<&[u32]> {
+        self.groups.as_deref()
+    }
+
+    /// The rows' times, if they have any. A table's dates are seconds since 1970.
+    pub fn times(&self) -> Option<&[f64]> {
+        self.times.as_deref()
+    }
+
     /// The given rows, sharing this data set's features.
     ///
     /// # Panics
@@ -123,8 +166,18 @@ impl Dataset {
             weights: self.weights().map(|weights| pick(weights, rows)),
             schema: self.schema.clone(),
             row_names: self.row_names().map(|names| pick(names, rows)),
+            groups: self.groups().map(|groups| pick(groups, rows)),
+            times: self.times().map(|times| pick(times, rows)),
         }
     }
+}
+
+/// Refuses a time that is not finite.
+pub(crate) fn check_times(times: &[f64]) -> Result<()> {
+    if let Some(row) = times.iter().position(|time| !time.is_finite()) {
+        refuse!(Data, "the time of row {row} (counting from 0) is {}; fix or drop that row", times[row]);
+    }
+    Ok(())
 }
 
 /// Refuses a weight that is negative or not finite.

@@ -66,8 +66,11 @@ pub struct TableSchema {
     pub columns: Vec<Column>,
     /// The columns that held the targets.
     pub labels: Vec<String>,
-    /// The column that held ranking groups.
+    /// The column that held the rows' groups.
     pub group: Option<String>,
+    /// The column that held the rows' times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
     /// The column that named the rows.
     pub id: Option<String>,
     /// The number of columns in the training file, if it had no header.

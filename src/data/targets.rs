@@ -192,6 +192,6 @@ impl Targets {
 }
 
 /// The values of the given rows.
-pub(super) fn pick<T: Clone>(values: &[T], rows: &[usize]) -> Vec<T> {
+pub(crate) fn pick<T: Clone>(values: &[T], rows: &[usize]) -> Vec<T> {
     rows.iter().map(|&row| values[row].clone()).collect()
 }

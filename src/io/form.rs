@@ -96,6 +96,7 @@ impl Form {
             ("label", !options.label.is_empty()),
             ("weight", options.weight.is_some()),
             ("group", options.group.is_some()),
+            ("time", options.time.is_some()),
             ("id", options.id.is_some()),
             ("ignore", !options.ignore.is_empty()),
             ("numeric", !options.numeric.is_empty()),
@@ -106,8 +107,8 @@ impl Form {
                 Options,
                 [
                     option(name),
-                    " names a column of a table, and arrays have none; leave it out, and store `labels`, `weights` or \
-                 `groups` beside `features`, or pass ",
+                    " names a column of a table, and arrays have none; leave it out, and store `labels`, `weights`, \
+                     `groups` or `times` beside `features`, or pass ",
                     Term::Setting("labels", "FILE.npy".to_owned())
                 ]
             ),

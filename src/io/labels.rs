@@ -58,6 +58,13 @@ pub(super) fn one_group(relevance: Vec<f64>) -> Targets {
     Targets::Relevance { groups: vec![0; relevance.len()], relevance }
 }
 
+/// Ranks rows only within their `groups`. Other kinds of targets have no groups.
+pub(super) fn rank_within(targets: &mut Targets, groups: &[u32]) {
+    if let Targets::Relevance { groups: ranked, .. } = targets {
+        *ranked = groups.to_vec();
+    }
+}
+
 /// The columns that hold 1 in each row of `marks`, which is [rows, columns].
 pub(super) fn marked_sets(marks: &[f64], columns: usize) -> Vec<Vec<u32>> {
     let set =

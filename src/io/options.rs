@@ -14,8 +14,12 @@ pub struct ReadOptions {
     pub label: Vec<String>,
     /// A table's column of row weights.
     pub weight: Option<String>,
-    /// A table's column of ranking groups.
+    /// A table's column of groups, which is not a feature. Validation keeps a group's rows in one fold, and
+    /// ranking compares rows within a group.
     pub group: Option<String>,
+    /// A table's column of dates or numbers that order the rows for validation. It is a feature only if
+    /// `numeric` names it too.
+    pub time: Option<String>,
     /// A table's column of row identifiers, which is not a feature.
     pub id: Option<String>,
     /// A table's columns to leave out.

@@ -11,5 +11,5 @@ pub(super) fn describe_shape(shape: ImageShape) -> String {
 /// Pictures from their bytes, which need no check.
 pub(super) fn picture_rows(pixels: Matrix, shape: ImageShape, targets: Targets) -> Dataset {
     let features = pixels.with_unit(1.0 / 255.0);
-    Dataset { features, targets, weights: None, schema: Schema::Image(shape), row_names: None }
+    Dataset { schema: Schema::Image(shape), ..Dataset::unchecked(features, targets) }
 }

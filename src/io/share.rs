@@ -30,17 +30,18 @@ impl Share {
         Ok(count * self.rank / self.size..count * (self.rank + 1) / self.size)
     }
 
-    /// This process's rows among `count`, rising. Ranking groups stay whole.
-    pub(super) fn rows(self, count: usize, targets: &Targets) -> Result<Vec<usize>> {
-        let groups = match targets {
-            Targets::Relevance { groups, .. } if self.size > 1 => groups,
+    /// This process's rows among `count`, rising. Groups stay whole.
+    pub(super) fn rows(self, count: usize, targets: &Targets, groups: Option<&[u32]>) -> Result<Vec<usize>> {
+        let (groups, kind) = match (targets, groups) {
+            (Targets::Relevance { groups, .. }, _) if self.size > 1 => (&groups[..], "ranking group"),
+            (_, Some(groups)) if self.size > 1 => (groups, "group"),
             _ => return Ok(self.range(count)?.collect()),
         };
         let mut sizes = HashMap::<u32, usize>::new();
         groups.iter().for_each(|&group| *sizes.entry(group).or_default() += 1);
         if sizes.len() < self.size {
             let (groups, size) = (sizes.len(), self.size);
-            refuse!(Data, "{groups} ranking group(s) cannot be split among {size} processes; run fewer");
+            refuse!(Data, "{groups} {kind}(s) cannot be split among {size} processes; run fewer");
         }
         // The largest group left goes to the process with the fewest rows.
         let mut sizes: Vec<_> = sizes.into_iter().collect();
@@ -59,7 +60,7 @@ impl Share {
         if self.size == 1 {
             return Ok(all);
         }
-        let own = all.select(&self.rows(all.rows(), &all.targets)?);
+        let own = all.select(&self.rows(all.rows(), &all.targets, all.groups())?);
         let (rows, columns) = (own.rows(), own.features.columns());
         let features = match own.features.storage() {
             None => Matrix::stack(std::slice::from_ref(&own.features))?,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::PerClass;
+use super::calibration::Calibration;
 use super::share::{Share, Weights, mean, surprise};
 use crate::Predictions;
 
@@ -19,6 +20,9 @@ const MISTAKES: usize = 10;
 pub struct Classification {
     /// The number of rows.
     pub rows: usize,
+    /// Whether the rows have weights, by which the figures are then weighted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub weighted: bool,
     /// The share of rows given their class.
     pub accuracy: f64,
     /// The mean of the classes' recall.
@@ -32,6 +36,13 @@ pub struct Classification {
     pub top_5_accuracy: Option<f64>,
     /// The mean of `−ln p` for the true class, with `p` at least 1e-15.
     pub log_loss: Option<f64>,
+    /// With two classes, the average precision of the second.
+    pub average_precision: Option<f64>,
+    /// The expected calibration error over 15 bins of equal width: of the second class's probability if there
+    /// are two, and otherwise of the predicted class's.
+    pub calibration_error: Option<f64>,
+    /// The mean probability of the predicted class. In a calibrated model it is near the accuracy.
+    pub mean_confidence: Option<f64>,
     /// Each class against the rest.
     #[serde(flatten)]
     pub per_class: PerClass,
@@ -82,18 +93,29 @@ impl Classification {
             let given = all.chunks(known).zip(labels).map(|(row, &label)| row.get(label as usize));
             weights.share(given.map(|probability| surprise(*probability.unwrap_or(&0.0)))).value()
         });
+        let probabilities = || predictions.probabilities.iter().flat_map(|all| all.chunks(known));
+        let mut calibration = Calibration::default();
+        for (row, probabilities) in probabilities().enumerate() {
+            let class = if known == 2 { 1 } else { decided[row] };
+            calibration.add(probabilities[class as usize], labels[row] == class, weights.at(row));
+        }
+        let confidence = weights.share(probabilities().zip(decided).map(|(row, &first)| row[first as usize]));
         let mut cells = Cells::new();
         for (row, (&label, &first)) in labels.iter().zip(decided).enumerate() {
             *cells.entry((label as usize, first as usize)).or_insert(0.0) += weights.at(row);
         }
         Self {
             rows: labels.len(),
+            weighted: weights.are_given(),
             accuracy: accuracy(labels, decided, weights).value().unwrap_or_default(),
             balanced_accuracy: mean(per_class.classes.iter().map(|class| class.recall)).unwrap_or_default(),
             top_2_accuracy: top(2),
             top_3_accuracy: top(3),
             top_5_accuracy: top(5),
             log_loss,
+            average_precision: if known == 2 { per_class.classes[1].average_precision } else { None },
+            calibration_error: calibration.error(),
+            mean_confidence: confidence.value(),
             per_class,
             mistakes: commonest_mistakes(&cells, names),
             confusion: (names.len() <= CONFUSION_CLASSES).then(|| confusion_matrix(&cells, names.len())),

@@ -18,7 +18,7 @@ impl Metrics {
         let percent = |share: Option<f64>| share.map(|share| format!("{:.2}%", 100.0 * share));
         let plain = |value: Option<f64>| value.map(figure);
         let rows = |rows: usize| ("rows", Some(rows.to_string()));
-        let lines = match self {
+        let mut lines = match self {
             Self::Classify(m) => vec![
                 rows(m.rows),
                 ("accuracy", percent(Some(m.accuracy))),
@@ -28,7 +28,10 @@ impl Metrics {
                 ("top-5 accuracy", percent(m.top_5_accuracy)),
                 ("log-loss", plain(m.log_loss)),
                 ("AUC", plain(m.per_class.auc)),
+                ("average precision", plain(m.average_precision)),
                 ("macro F1", plain(m.per_class.macro_f1)),
+                ("mean confidence", percent(m.mean_confidence)),
+                ("calibration error", plain(m.calibration_error)),
             ],
             Self::Multilabel(m) => vec![
                 rows(m.rows),
@@ -39,6 +42,8 @@ impl Metrics {
                 ("Hamming loss", plain(Some(m.hamming_loss))),
                 ("log-loss", plain(m.log_loss)),
                 ("AUC", plain(m.per_class.auc)),
+                ("micro average precision", plain(m.micro_average_precision)),
+                ("macro average precision", plain(m.average_precision)),
             ],
             Self::Regress(m) => {
                 vec![
@@ -66,6 +71,7 @@ impl Metrics {
                 ("share flagged", percent(Some(m.outlier_share))),
             ],
         };
+        lines.insert(1, ("figures", self.is_weighted().then(|| "weighted".to_owned())));
         lines.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 }

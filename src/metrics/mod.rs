@@ -18,7 +18,9 @@
 //! # Ok::<(), candle_linear::Error>(())
 //! ```
 
+mod calibration;
 mod classification;
+mod curve;
 mod display;
 mod multilabel;
 mod outliers;
@@ -67,6 +69,18 @@ pub enum Metrics {
 }
 
 impl Metrics {
+    /// Whether the rows have weights, by which the figures are then weighted.
+    pub fn is_weighted(&self) -> bool {
+        match self {
+            Self::Classify(metrics) => metrics.weighted,
+            Self::Multilabel(metrics) => metrics.weighted,
+            Self::Regress(metrics) => metrics.weighted,
+            Self::Prefer(metrics) => metrics.weighted,
+            Self::Rank(metrics) => metrics.weighted,
+            Self::Outliers(metrics) => metrics.weighted,
+        }
+    }
+
     /// The one figure to quote, with its key. It is NaN where the rows leave it undefined.
     pub fn headline(&self) -> (&'static str, f64) {
         let (name, value) = match self {

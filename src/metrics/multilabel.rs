@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::PerClass;
-use super::share::{Share, Weights, ratio, surprise};
+use super::curve::Curve;
+use super::share::{Share, Weights, mean, ratio, surprise};
 use crate::Predictions;
 
 /// The figures of a multi-label model.
@@ -12,6 +13,9 @@ use crate::Predictions;
 pub struct Multilabel {
     /// The number of rows.
     pub rows: usize,
+    /// Whether the rows have weights, by which the figures are then weighted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub weighted: bool,
     /// The share of rows given exactly their set.
     pub accuracy: f64,
     /// The mean of the rows' F1. An empty set, rightly predicted, scores 1.
@@ -20,6 +24,10 @@ pub struct Multilabel {
     pub hamming_loss: f64,
     /// The mean over rows and the model's labels of `−ln p` for the true answer.
     pub log_loss: Option<f64>,
+    /// The mean of the labels' average precision: the macro average.
+    pub average_precision: Option<f64>,
+    /// The average precision of all rows' and labels' scores taken together.
+    pub micro_average_precision: Option<f64>,
     /// Each label on its own.
     #[serde(flatten)]
     pub per_class: PerClass,
@@ -44,13 +52,24 @@ impl Multilabel {
             weights.share(losses).value()
         });
         let answers = rows.iter().map(|row| (&row.truth[..], &row.decided[..]));
+        let per_class = PerClass::new(names, answers, known, strength, weights);
+        let cells = || (0..rows.len()).flat_map(|row| (0..known).map(move |label| (row, label)));
+        let is_positive = |&(row, label): &(usize, usize)| rows[row].has(label as u32);
+        let scored = |(row, label)| (strength(row, label), weights.at(row));
+        let mut pooled = Curve::new(cells().filter(is_positive).map(scored).collect());
+        for (score, weight) in cells().filter(|cell| !is_positive(cell)).map(scored) {
+            pooled.add_negative(score, weight);
+        }
         Self {
             rows: rows.len(),
+            weighted: weights.are_given(),
             accuracy: weights.mean(rows.iter().map(|row| row.truth == row.decided)),
             row_f1: weights.mean(rows.iter().map(Row::f1)),
             hamming_loss: weights.mean(rows.iter().map(|row| row.errors() / names.len() as f64)),
             log_loss,
-            per_class: PerClass::new(names, answers, known, strength, weights),
+            average_precision: mean(per_class.classes.iter().map(|label| label.average_precision)),
+            micro_average_precision: pooled.average_precision(),
+            per_class,
         }
     }
 }

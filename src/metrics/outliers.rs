@@ -10,6 +10,9 @@ use super::share::Weights;
 pub struct Outliers {
     /// The number of rows.
     pub rows: usize,
+    /// Whether the rows have weights, by which the figures are then weighted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub weighted: bool,
     /// The number flagged.
     pub outliers: usize,
     /// Their share of the weight.
@@ -20,6 +23,7 @@ impl Outliers {
     pub(super) fn new(flags: &[bool], weights: Weights) -> Self {
         Self {
             rows: flags.len(),
+            weighted: weights.are_given(),
             outliers: flags.iter().filter(|&&flag| flag).count(),
             outlier_share: weights.mean(flags.iter().copied()),
         }

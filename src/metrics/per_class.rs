@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::share::{Share, Weights, mean, ratio};
+use super::curve::Curve;
+use super::share::{Weights, mean, ratio};
 
 /// The figures of every class or label, and their averages.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -35,6 +36,8 @@ pub struct ClassMetrics {
     pub f1: Option<f64>,
     /// The chance that one of its rows outscores one of the others.
     pub auc: Option<f64>,
+    /// The area under its precision-recall curve, as scikit-learn defines it.
+    pub average_precision: Option<f64>,
 }
 
 impl PerClass {
@@ -62,17 +65,18 @@ impl PerClass {
             }
             count += 1;
         }
-        let figures = |class: usize| ClassMetrics {
-            name: names[class].clone(),
-            support: support[class],
-            precision: ratio(right[class], predicted[class]),
-            recall: ratio(right[class], support[class]),
-            f1: ratio(2.0 * right[class], predicted[class] + support[class]),
-            auc: if class < scored {
-                auc(&members[class], count, |row| strength(row, class), weights)
-            } else {
-                None
-            },
+        let figures = |class: usize| {
+            let curve =
+                (class < scored).then(|| curve(&members[class], count, |row| strength(row, class), weights));
+            ClassMetrics {
+                name: names[class].clone(),
+                support: support[class],
+                precision: ratio(right[class], predicted[class]),
+                recall: ratio(right[class], support[class]),
+                f1: ratio(2.0 * right[class], predicted[class] + support[class]),
+                auc: curve.as_ref().and_then(Curve::auc),
+                average_precision: curve.as_ref().and_then(Curve::average_precision),
+            }
         };
         let classes: Vec<_> = (0..names.len()).into_par_iter().map(figures).collect();
         Self {
@@ -84,22 +88,12 @@ impl PerClass {
     }
 }
 
-/// Only the `members`, which must rise, are sorted, so many small classes cost little more than a scan each.
-fn auc(members: &[usize], rows: usize, strength: impl Fn(usize) -> f64, weights: Weights) -> Option<f64> {
-    let mut sorted: Vec<(f64, f64)> = members.iter().map(|&row| (strength(row), weights.at(row))).collect();
-    sorted.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-    let mut before = vec![0.0];
-    for (place, (_, weight)) in sorted.iter().enumerate() {
-        before.push(before[place] + weight);
-    }
-    let total = Some(before[sorted.len()]).filter(|&total| total > 0.0)?;
+/// The curve of the rows in `members`, which must rise, against the others.
+fn curve(members: &[usize], rows: usize, strength: impl Fn(usize) -> f64, weights: Weights) -> Curve {
+    let mut curve = Curve::new(members.iter().map(|&row| (strength(row), weights.at(row))).collect());
     let mut members = members.iter().peekable();
-    let others = (0..rows).filter(|row| members.next_if_eq(&row).is_none());
-    let beaten = others.map(|row| {
-        let own = strength(row);
-        let above = before[sorted.partition_point(|member| member.0 > own)];
-        let not_below = before[sorted.partition_point(|member| member.0 >= own)];
-        Share::of((above + not_below) / (2.0 * total), weights.at(row))
-    });
-    beaten.sum::<Share>().value()
+    for row in (0..rows).filter(|row| members.next_if_eq(&row).is_none()) {
+        curve.add_negative(strength(row), weights.at(row));
+    }
+    curve
 }

@@ -11,6 +11,9 @@ use crate::{Predictions, Preference};
 pub struct Preferences {
     /// The number of rows.
     pub rows: usize,
+    /// Whether the rows have weights, by which the figures are then weighted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub weighted: bool,
     /// The share of pairs put in order; a tie counts half. A plain label beats every other class.
     pub pairwise_accuracy: Option<f64>,
     /// The share of the rows with a plain label that are given it.
@@ -30,6 +33,7 @@ impl Preferences {
         });
         Self {
             rows: rows.len(),
+            weighted: weights.are_given(),
             pairwise_accuracy: ordered_pairs(rows, predictions, weights).value(),
             accuracy: labelled.sum::<Share>().value(),
         }

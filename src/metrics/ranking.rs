@@ -11,6 +11,9 @@ use super::share::{Share, Weights, pair_credit};
 pub struct Ranking {
     /// The number of rows.
     pub rows: usize,
+    /// Whether the rows have weights, by which the figures are then weighted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub weighted: bool,
     /// The weight of the pairs, listed or implied.
     pub pairs: f64,
     /// The share of pairs put in order; a tie counts half.
@@ -26,7 +29,7 @@ pub struct Ranking {
 
 impl Ranking {
     pub(super) fn of_pairs(pairs: &[(u32, u32)], scores: &[f64], weights: Weights) -> Self {
-        Self::new(scores.len(), listed_pairs(pairs, scores, weights))
+        Self::new(scores.len(), listed_pairs(pairs, scores, weights), weights)
     }
 
     pub(super) fn within_groups(relevance: &[f64], groups: &[u32], scores: &[f64], weights: Weights) -> Self {
@@ -34,12 +37,19 @@ impl Ranking {
         Self {
             ndcg: items.sum(|group| ndcg(group, usize::MAX)).value(),
             ndcg_at_10: items.sum(|group| ndcg(group, 10)).value(),
-            ..Self::new(scores.len(), items.ordered_pairs())
+            ..Self::new(scores.len(), items.ordered_pairs(), weights)
         }
     }
 
-    fn new(rows: usize, ordered: Share) -> Self {
-        Self { rows, pairs: ordered.weight, pairwise_accuracy: ordered.value(), ndcg: None, ndcg_at_10: None }
+    fn new(rows: usize, ordered: Share, weights: Weights) -> Self {
+        Self {
+            rows,
+            weighted: weights.are_given(),
+            pairs: ordered.weight,
+            pairwise_accuracy: ordered.value(),
+            ndcg: None,
+            ndcg_at_10: None,
+        }
     }
 }
 

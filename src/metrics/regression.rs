@@ -14,6 +14,9 @@ use crate::error::refuse;
 pub struct Regression {
     /// The number of rows.
     pub rows: usize,
+    /// Whether the rows have weights, by which the figures are then weighted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub weighted: bool,
     /// The root of the mean squared error.
     pub rmse: f64,
     /// The mean absolute error.
@@ -67,6 +70,7 @@ impl Regression {
         let outputs: Vec<_> = places.into_iter().enumerate().map(figures).collect();
         Ok(Self {
             rows,
+            weighted: weights.are_given(),
             rmse: mean(outputs.iter().map(|output| Some(output.rmse.powi(2)))).unwrap_or_default().sqrt(),
             mae: mean(outputs.iter().map(|output| Some(output.mae))).unwrap_or_default(),
             r2: mean(outputs.iter().map(|output| output.r2)),

@@ -14,6 +14,10 @@ impl<'a> Weights<'a> {
         Self(data.weights())
     }
 
+    pub(super) fn are_given(self) -> bool {
+        self.0.is_some()
+    }
+
     pub(super) fn at(self, row: usize) -> f64 {
         self.0.map_or(1.0, |weights| weights[row].into())
     }

@@ -146,7 +146,9 @@ fn outputs_match_by_name_and_a_constant_has_no_r2() {
 fn outliers_are_counted() {
     let predictions = scored(Decisions::Outliers(vec![true, false]), vec![0.0; 2], 1);
     let data = dataset(2, Targets::Unlabelled).with_weights(vec![1.0, 3.0]).unwrap();
-    assert_eq!(figures(&predictions, &data), json!({"rows": 2, "outliers": 1, "outlier_share": 0.25}));
+    let expected = json!({"rows": 2, "weighted": true, "outliers": 1, "outlier_share": 0.25});
+    assert_eq!(figures(&predictions, &data), expected);
+    assert!(evaluate(&predictions, &data.inputs(), &data, &|_| {}).unwrap().to_string().contains("weighted"));
 }
 
 #[test]

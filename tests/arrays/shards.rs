@@ -44,8 +44,12 @@ fn a_process_never_looks_at_the_rows_of_another() {
 fn groups_run_across_shards_and_stay_whole() {
     let folder = Folder::new();
     for (name, groups) in [("a.safetensors", [7., 8., 7.]), ("b.safetensors", [9., 7., 8.])] {
-        let arrays =
-            [("features", &[3][..], &groups[..]), ("labels", &[3], &[0., 1., 2.]), ("groups", &[3], &groups)];
+        let arrays = [
+            ("features", &[3][..], &groups[..]),
+            ("labels", &[3], &[0., 1., 2.]),
+            ("groups", &[3], &groups),
+            ("times", &[3], &groups),
+        ];
         folder.write(name, tensors(&arrays));
     }
     let all = Targets::Relevance { relevance: [0., 1., 2.].repeat(2), groups: vec![0, 1, 0, 2, 0, 1] };
@@ -54,6 +58,8 @@ fn groups_run_across_shards_and_stay_whole() {
     assert_eq!(train(folder.path(), &ranking(0, 2)).features().to_vec(), [7., 7., 7.]);
     assert_eq!(train(folder.path(), &ranking(1, 2)).features().to_vec(), [8., 9., 8.]);
     assert_refused(folder.path(), &ranking(0, 4), &["3 ranking group"]);
+    let own = train(folder.path(), &share(1, 2));
+    assert_eq!((own.groups().unwrap(), own.times().unwrap()), (&[1, 2, 1][..], &[8., 9., 8.][..]));
 }
 
 #[test]

@@ -30,6 +30,14 @@ def names(count: int) -> list[str]:
     return [str(number) for number in range(count)]
 
 
+def calibration_error(chances: Any, outcomes: Any) -> float:
+    """Over 15 bins of equal width: each bin's share of the weight, times how far its mean chance is off."""
+    bins = np.digitize(chances, np.linspace(0, 1, 16)[1:-1])
+    members = [bins == each for each in np.unique(bins[weights > 0])]
+    gaps = [abs(np.average(chances[rows] - outcomes[rows], weights=weights[rows])) for rows in members]
+    return float(np.average(gaps, weights=[weights[rows].sum() for rows in members]))
+
+
 def classes(count: int) -> Any:
     labels = random.integers(count, size=ROWS)
     scores = (random.normal(size=(ROWS, count)) + 1.5 * np.eye(count)[labels]).round(3)
@@ -49,6 +57,9 @@ def classes(count: int) -> Any:
         auc=sk.roc_auc_score(labels, chances, multi_class="ovr", **weighted),
         micro_f1=sk.f1_score(labels, decided, average="micro", **weighted),
         macro_f1=sk.f1_score(labels, decided, average="macro", **weighted),
+        calibration_error=calibration_error(chances.max(1), decided == labels),
+        mean_confidence=np.average(chances.max(1), weights=weights),
+        classes__0__average_precision=sk.average_precision_score(labels == 0, chances[:, 0], **weighted),
         classes__1__precision=precision[1],
         classes__2__recall=recall[2],
         classes__3__f1=f1[3],
@@ -63,14 +74,18 @@ def binary_with_ties() -> Any:
     labels = random.integers(2, size=ROWS)
     scores = (random.normal(size=ROWS) + labels - 0.5).round()
     decided = (scores > 0).astype(int)
+    chances = (1 / (1 + np.exp(np.outer(scores, [0.9, -0.9]) + [0.1, -0.1]))).astype(np.float32)
     return case(
         "classify",
         {"Classes": {"names": names(2), "labels": labels}},
         decided,
         scores,
-        None,
+        chances,
         accuracy=sk.accuracy_score(labels, decided, **weighted),
         auc=sk.roc_auc_score(labels, scores, **weighted),
+        average_precision=sk.average_precision_score(labels, scores, **weighted),
+        calibration_error=calibration_error(chances[:, 1], labels),
+        mean_confidence=np.average(chances[np.arange(ROWS), decided], weights=weights),
     )
 
 
@@ -92,6 +107,8 @@ def label_sets(count: int) -> Any:
         hamming_loss=sk.hamming_loss(truth, decided, **weighted),
         log_loss=sk.log_loss(truth.ravel(), chances.ravel(), sample_weight=weights.repeat(count)),
         auc=sk.roc_auc_score(truth, scores, **weighted),
+        average_precision=sk.average_precision_score(truth, scores, **weighted),
+        micro_average_precision=sk.average_precision_score(truth, scores, average="micro", **weighted),
     )
 
 

@@ -107,6 +107,33 @@ fn ranking_takes_groups_or_pairs() {
 }
 
 #[test]
+fn groups_and_times_are_no_features_and_are_needed_only_in_training() {
+    let text = "who,day,x,label\nb,02.01.1970,1,0\na,13.01.1970,2,1\nb,01.01.1970,3,1\n";
+    let options = ReadOptions { group: Some("who".into()), time: Some("Day".into()), ..Default::default() };
+    let data = train("t.csv", text, &options).data();
+    assert_eq!(rows(&data), [[1.], [2.], [3.]]);
+    assert_eq!(
+        (data.groups().unwrap(), data.times().unwrap()),
+        (&[1, 0, 1][..], &[86400., 1036800., 0.][..])
+    );
+    let some = data.select(&[2, 1]);
+    assert_eq!((some.groups().unwrap(), some.times().unwrap()), (&[1, 0][..], &[0., 1036800.][..]));
+    let test =
+        read_files(&[("t.csv", b"x,label\n4,1\n")], Purpose::Evaluate(&data.inputs()), &options).data();
+    assert_eq!((test.groups(), test.times()), (None, None));
+
+    let also_feature = ReadOptions { numeric: strings(&["day"]), ..options.clone() };
+    assert_eq!(rows(&train("t.csv", text, &also_feature).data())[0], [86400., 1.]);
+    let numbered = train("t.csv", "who,day,x,label\na,7,1,0\nb,3,2,1\n", &options).data();
+    assert_eq!(numbered.times().unwrap(), [7., 3.]);
+    train("t.csv", text.replace("13.01.1970", "").replace("02.01", "20.01"), &options)
+        .refuses(&["line 3", "\"day\"", "missing"]);
+    train("t.csv", "who,day,x,label\na,soon,1,0\n", &options).refuses(&["line 2", "\"soon\"", "date"]);
+    train("t.svm", "1 1:1\n", &ReadOptions { group: None, ..options }).refuses(&["`time`", "LIBSVM"]);
+    assert!(data.clone().with_groups(vec![0]).is_err() && data.with_times(vec![0., f64::NAN, 1.]).is_err());
+}
+
+#[test]
 fn outliers_need_no_label_and_never_learn_from_one() {
     let data = train("t.csv", "x,label\n1,0\n2,1\n", &task(Task::Outliers)).says("not a feature").data();
     assert_eq!((rows(&data), data.targets()), (vec![vec![1.], vec![2.]], &Targets::Unlabelled));

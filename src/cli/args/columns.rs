@@ -15,9 +15,12 @@ pub struct Columns {
     /// A column of row weights
     #[arg(long, value_name = "COLUMN")]
     weight: Option<String>,
-    /// A column of ranking groups
+    /// A column of groups: a group's rows stay in one fold, and are ranked against each other
     #[arg(long, value_name = "COLUMN")]
     group: Option<String>,
+    /// A column of dates or numbers: validate only on rows later than those trained on
+    #[arg(long, value_name = "COLUMN")]
+    time: Option<String>,
     /// A column of row identifiers
     #[arg(long, value_name = "COLUMN")]
     id: Option<String>,
@@ -46,13 +49,26 @@ pub struct Columns {
 
 impl Columns {
     pub fn read_options(&self, task: Task) -> ReadOptions {
-        let Self { label, weight, group, id, ignore, categorical, numeric, labels, pairs, format, encoding } =
-            self.clone();
+        let Self {
+            label,
+            weight,
+            group,
+            time,
+            id,
+            ignore,
+            categorical,
+            numeric,
+            labels,
+            pairs,
+            format,
+            encoding,
+        } = self.clone();
         ReadOptions {
             task,
             label,
             weight,
             group,
+            time,
             id,
             ignore,
             categorical,

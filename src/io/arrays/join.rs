@@ -11,7 +11,7 @@ use crate::{Matrix, Result, Storage, Targets};
 
 /// The targets of all `count` rows, from the shards or from the file of labels.
 pub(super) fn join_targets(shards: &mut [Shard], count: usize, request: &Request) -> Result<Targets> {
-    let mut targets = match (&request.options.labels, request.labelled_task()) {
+    Ok(match (&request.options.labels, request.labelled_task()) {
         (Some(path), Some(task)) => Archive::open(path, "labels")
             .and_then(|archive| targets::read(&archive, count, task, request))
             .map_err(|error| error.in_file(path))?,
@@ -19,14 +19,15 @@ pub(super) fn join_targets(shards: &mut [Shard], count: usize, request: &Request
             refuse!(Options, [option("labels"), " has no use where rows need no labels; leave it out"])
         }
         (None, _) => stack(shards.iter_mut().map(|shard| std::mem::take(&mut shard.targets)).collect())?,
-    };
-    if let Targets::Relevance { groups, .. } = &mut targets {
-        *groups = match stack(shards.iter_mut().filter_map(|shard| shard.groups.take()).collect())? {
-            Targets::Classes { labels, .. } => labels,
-            _ => vec![0; count],
-        };
-    }
-    Ok(targets)
+    })
+}
+
+/// The group of each row, if the shards have groups.
+pub(super) fn join_groups(shards: &mut [Shard]) -> Result<Option<Vec<u32>>> {
+    Ok(match stack(shards.iter_mut().filter_map(|shard| shard.groups.take()).collect())? {
+        Targets::Classes { labels, .. } => Some(labels),
+        _ => None,
+    })
 }
 
 /// Joins the targets of consecutive runs of rows. Classes are matched by name and sorted.
@@ -43,8 +44,10 @@ fn stack(parts: Vec<Targets>) -> Result<Targets> {
             (LabelSets { sets, .. }, LabelSets { sets: more, .. }) => sets.extend(more),
             (Preferences { rows, .. }, Preferences { rows: more, .. }) => rows.extend(more),
             (Values { values, .. }, Values { values: more, .. }) => values.extend(more),
-            // The caller joins the groups.
-            (Relevance { relevance, .. }, Relevance { relevance: more, .. }) => relevance.extend(more),
+            (Relevance { relevance, groups }, Relevance { relevance: more, groups: theirs }) => {
+                relevance.extend(more);
+                groups.extend(theirs);
+            }
             _ => refuse!(Data, "the parts do not all have the same kind of labels"),
         }
     }

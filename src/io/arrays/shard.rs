@@ -5,7 +5,7 @@ use std::path::Path;
 use super::archive::{Archive, about};
 use super::array::Array;
 use super::targets;
-use crate::data::check_weights;
+use crate::data::{check_times, check_weights};
 use crate::error::refuse;
 use crate::io::request::Request;
 use crate::{Result, Targets, Task};
@@ -16,8 +16,9 @@ pub(super) struct Shard<'a> {
     pub features: Array,
     pub targets: Targets,
     pub weights: Option<Vec<f32>>,
-    /// Ranking groups, held as classes so that shards are joined by name.
+    /// Groups, held as classes so that shards are joined by name.
     pub groups: Option<Targets>,
+    pub times: Option<Vec<f64>>,
     /// The names of the arrays that have no role.
     pub unused: Vec<String>,
 }
@@ -29,13 +30,14 @@ impl<'a> Shard<'a> {
         if features.layout.is_text() {
             refuse!(Data, "`features` holds texts; save numbers, or a table as .csv or .parquet");
         }
-        let mut roles = vec!["features"];
+        let mut roles = vec!["features", "weights", "groups", "times"];
         let mut shard = Self {
             path,
             features,
             targets: Targets::Unlabelled,
             weights: None,
             groups: None,
+            times: None,
             unused: Vec::new(),
         };
         if let Some(task) = request.labelled_task().filter(|_| request.options.labels.is_none()) {
@@ -50,14 +52,19 @@ impl<'a> Shard<'a> {
                 weights.numbers().map_err(about("weights"))?.iter().map(|&weight| weight as f32).collect();
             check_weights(&weights)?;
             shard.weights = Some(weights);
-            roles.push("weights");
         }
-        if request.labelled_task() == Some(Task::Rank)
+        if (request.is_training() || request.labelled_task() == Some(Task::Rank))
             && let Some(groups) = shard.column(&archive, "groups")?
         {
             let (names, labels) = targets::named(&groups).map_err(about("groups"))?;
             shard.groups = Some(Targets::Classes { names, labels });
-            roles.push("groups");
+        }
+        if request.is_training()
+            && let Some(times) = shard.column(&archive, "times")?
+        {
+            let times = times.numbers().map_err(about("times"))?;
+            check_times(&times)?;
+            shard.times = Some(times);
         }
         shard.unused = archive.others(&roles).into_iter().cloned().collect();
         Ok(shard)
@@ -87,6 +94,7 @@ pub(super) fn check_alike(shards: &[Shard]) -> Result<()> {
             contents += &format!(", {} target(s)", names.len());
         }
         contents += if shard.weights.is_some() { ", weights" } else { "" };
+        contents += if shard.times.is_some() { ", times" } else { "" };
         contents + if shard.groups.is_some() { ", groups" } else { "" }
     };
     let first = contents(&shards[0]);

@@ -107,7 +107,8 @@ fn assemble(reading: Reading, first: &TableFile, roles: &Roles, request: &Reques
 fn expected_names(trained: Option<&TableSchema>, options: &ReadOptions) -> HashSet<String> {
     let lists =
         [&options.label, &options.ignore, &options.categorical, &options.numeric].into_iter().flatten();
-    let given = lists.chain([&options.weight, &options.group, &options.id].into_iter().flatten());
+    let given =
+        lists.chain([&options.weight, &options.group, &options.time, &options.id].into_iter().flatten());
     let roles =
         trained.into_iter().flat_map(|table| table.labels.iter().chain(&table.group).chain(&table.id));
     let features = trained.into_iter().flat_map(|table| table.columns.iter().map(Column::name));

@@ -40,7 +40,8 @@ pub(super) fn for_training(files: &[TableFile], roles: &Roles, request: &Request
             continue;
         }
         if numeric.contains(&column) {
-            fields.push(Field::feature(name, Kind::Number));
+            let time = roles.time.as_ref().filter(|time| time.name == *name);
+            fields.push(Field::feature(name, time.map_or(Kind::Number, |time| time.kind)));
             continue;
         }
         if !first.is_categorical(column) {
@@ -62,6 +63,7 @@ pub(super) fn for_training(files: &[TableFile], roles: &Roles, request: &Request
         columns: columns.iter().flatten().cloned().collect(),
         labels: roles.labels.clone(),
         group: roles.group.clone(),
+        time: roles.time.as_ref().map(|time| time.name.clone()),
         id: roles.id.clone(),
         unnamed_columns: (!first.has_header()).then_some(first.names.len()),
         sparse,

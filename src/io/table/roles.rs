@@ -1,4 +1,4 @@
-//! Which columns are features, and which hold targets, weights, groups and identifiers.
+//! Which columns are features, and which hold targets, weights, groups, times and identifiers.
 
 use std::collections::HashSet;
 
@@ -24,37 +24,34 @@ pub(super) struct Roles {
     pub group: Option<String>,
     pub id: Option<String>,
     pub weight: Option<String>,
+    pub time: Option<Field>,
 }
 
 impl Roles {
     /// Takes each role from the options, or else from the model's table.
     pub fn new(file: &TableFile, request: &Request, trained: Option<&TableSchema>) -> Result<Self> {
         let (options, task) = (request.options, request.labelled_task());
-        if request.is_training() && options.group.is_some() && options.task != Task::Rank {
-            refuse!(
-                Options,
-                [
-                    option("group"),
-                    " is for ranking; add ",
-                    setting("task", Task::Rank),
-                    ", or leave the column out with ",
-                    option("ignore")
-                ]
-            );
-        }
         let trained_group = trained.and_then(|trained| trained.group.clone());
         let trained_id = trained.and_then(|trained| trained.id.clone()).filter(|name| file.has(name));
+        let needs_groups = request.is_training() || task == Some(Task::Rank);
+        let time = options.time.as_ref().filter(|_| request.is_training());
         Ok(Self {
+            time: time.map(|name| time_field(file, name)).transpose()?,
             labels: label_columns(file, request, trained)?,
-            group: options.group.clone().or(trained_group).filter(|_| task == Some(Task::Rank)),
+            group: options.group.clone().or(trained_group).filter(|_| needs_groups),
             id: options.id.clone().or(trained_id),
             weight: weight_column(file, request),
             task,
         })
     }
 
-    /// The labels, then any group, weight and identifier.
+    /// The labels, then any group, weight, identifier and time.
     pub fn fields(&self) -> Vec<Field> {
+        self.exclusive_fields().into_iter().chain(self.time.clone()).collect()
+    }
+
+    /// The fields that may not share a column. The time may: rows can be ranked within each day.
+    fn exclusive_fields(&self) -> Vec<Field> {
         let label = |name: &String| match self.task {
             Some(Task::Multilabel) if self.labels.len() == 1 => {
                 Field { required: false, ..Field::required(name, Kind::Text) }
@@ -72,14 +69,16 @@ impl Roles {
     pub fn other_columns(&self, file: &TableFile, request: &Request) -> Result<Vec<usize>> {
         let options = request.options;
         let mut taken = HashSet::new();
-        for field in self.fields() {
+        for field in self.exclusive_fields() {
             if !taken.insert(file.find(&field.name)?) {
                 let [label, weight, group, id] = ["label", "weight", "group", "id"].map(option);
                 let roles = message![label, ", ", weight, ", ", group, " and ", id];
                 refuse!(Options, ["column ", quote(&field.name), " is named twice among ", roles]);
             }
         }
-        for name in options.ignore.iter().chain(&options.label).chain(&options.group) {
+        let is_numeric = |name: &String| options.numeric.iter().any(|other| fold(other) == fold(name));
+        let time = options.time.iter().filter(|name| !is_numeric(name));
+        for name in options.ignore.iter().chain(&options.label).chain(&options.group).chain(time) {
             taken.insert(file.find(name)?);
         }
         let mut columns: Vec<usize> =
@@ -140,6 +139,13 @@ fn label_columns(file: &TableFile, request: &Request, trained: Option<&TableSche
     Ok(labels)
 }
 
+/// Times are numbers or dates. Any other column is read as dates, so that its first cell is refused.
+fn time_field(file: &TableFile, name: &str) -> Result<Field> {
+    let column = file.find(name)?;
+    let kind = if file.guess(column)? == Kind::Number { Kind::Number } else { Kind::Time };
+    Ok(Field::required(&file.names[column], kind))
+}
+
 /// Predictions need no weights, and test rows may lack them.
 fn weight_column(file: &TableFile, request: &Request) -> Option<String> {
     let name = request.options.weight.as_ref()?;
@@ -156,7 +162,7 @@ fn weight_column(file: &TableFile, request: &Request) -> Option<String> {
 
 /// The one column that has a label's name and no other role.
 fn default_label(file: &TableFile, options: &ReadOptions) -> Result<String> {
-    let others = [&options.weight, &options.group, &options.id].into_iter().flatten();
+    let others = [&options.weight, &options.group, &options.time, &options.id].into_iter().flatten();
     let taken: Vec<String> = others
         .chain(&options.ignore)
         .chain(&options.categorical)

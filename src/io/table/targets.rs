@@ -1,4 +1,4 @@
-//! From the columns that are not features to a data set's targets, weights and row names.
+//! From the columns that are not features to a data set's targets, weights, groups, times and row names.
 
 use super::cell::{Notation, is_missing};
 use super::contents::Store;
@@ -9,7 +9,7 @@ use crate::io::quote::quote;
 use crate::io::request::Request;
 use crate::io::spelling::{fold, is_code};
 use crate::io::words::Words;
-use crate::{Dataset, Matrix, Result, Schema, Targets, Task};
+use crate::{Dataset, Matrix, Result, Targets, Task};
 
 /// Joins the features with `stores`, the cells of [`Roles::fields`].
 pub(super) fn dataset(
@@ -18,14 +18,19 @@ pub(super) fn dataset(
     mut stores: Vec<Store>,
     request: &Request,
 ) -> Result<Dataset> {
+    let time = roles.time.as_ref().and_then(|_| stores.pop());
     let [id, weight, group] =
         [&roles.id, &roles.weight, &roles.group].map(|name| name.as_ref().and_then(|_| stores.pop()));
-    let mut targets = targets(features.rows(), &roles.labels, &stores, request)?;
-    if let (Targets::Relevance { groups, .. }, Some(Store::Words(words))) = (&mut targets, group) {
-        *groups = words.groups();
+    let targets = targets(features.rows(), &roles.labels, &stores, request)?;
+    let mut data = Dataset::unchecked(features, targets);
+    if let Some(Store::Words(words)) = group {
+        let groups = words.groups();
+        labels::rank_within(&mut data.targets, &groups);
+        data = data.with_groups(groups)?;
     }
-    // Every cell was checked as it was read.
-    let mut data = Dataset { features, targets, weights: None, schema: Schema::Array, row_names: None };
+    if let Some(Store::Numbers(times)) = time {
+        data = data.with_times(times)?;
+    }
     if let Some(Store::Numbers(weights)) = weight {
         data = data.with_weights(weights.iter().map(|&weight| weight as f32).collect())?;
     }
