@@ -22,7 +22,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `formats` | `io` and `report`: tables, arrays, LIBSVM files, pictures; HTML and PNG output |
-//! | `hub` | `cifar10` from the Hugging Face Hub |
+//! | `hub` | `cifar10`, other data sets and models' files from the Hugging Face Hub |
 //! | `cli` (default) | The program, with both of the above |
 //! | `cuda` | Training and prediction on NVIDIA cards |
 //! | `mpi` | Training across processes |

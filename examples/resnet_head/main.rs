@@ -13,9 +13,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{DType, Device, Module, Tensor};
-use candle_linear::{Dataset, Matrix, Model, Targets, TrainOptions, train};
+use candle_linear::{Dataset, Matrix, Model, Targets, TrainOptions, io, train};
 use candle_nn::VarBuilder;
-use hf_hub::api::sync::ApiBuilder;
 use image::imageops::FilterType;
 use rayon::prelude::*;
 use resnet::Backbone;
@@ -76,9 +75,7 @@ fn main() -> Result<()> {
     let pixels = read(&picture, side, &device)?;
     Model::check_destination(HEAD)?;
 
-    let file = ApiBuilder::from_env().build()?.model(NETWORK.to_owned()).get("model.safetensors");
-    let file = file
-        .with_context(|| format!("cannot fetch {NETWORK}; `hf download {NETWORK}` also fills the cache"))?;
+    let file = io::fetch_model_file(NETWORK, "main", "model.safetensors", &|_| {})?;
     let backbone = Backbone::load(&weights(file, &device)?)?;
 
     eprintln!("embedding {} training and {} test pictures", train_pictures.len(), test_pictures.len());

@@ -74,7 +74,14 @@ pub(super) fn survey(root: &Path, request: &Request) -> Result<Source> {
 }
 
 /// Files of no split are for training, and validation files for testing, unless others say that they are.
-fn sort_into_splits(root: &Path, files: Vec<PathBuf>, form: Form, request: &Request) -> Source {
+/// Within a split, `part-2` comes before `part-10`.
+pub(super) fn sort_into_splits(
+    root: &Path,
+    mut files: Vec<PathBuf>,
+    form: Form,
+    request: &Request,
+) -> Source {
+    files.sort_by_cached_key(|file| natural_key(file.as_os_str().as_encoded_bytes()));
     let splits = match form {
         Form::Pictures => picture_splits(&files),
         _ => files.iter().map(|file| Split::of_shard(file)).collect(),
@@ -98,6 +105,12 @@ fn sort_into_splits(root: &Path, files: Vec<PathBuf>, form: Form, request: &Requ
     source
 }
 
+/// Whether a folder of this name holds a split or a partition of a data set.
+#[cfg(feature = "hub")]
+pub(super) fn divides_rows(folder: &str) -> bool {
+    Split::called(folder).is_some() || folder.contains('=')
+}
+
 /// Warns if files named one by one, perhaps by a wildcard, mix test rows into the training rows.
 pub(super) fn warn_of_test_files<'a>(files: impl Iterator<Item = &'a Path>, request: &Request) {
     let files = files.filter_map(|file| file.file_name().map(Path::new));
@@ -113,10 +126,10 @@ pub(super) fn warn_of_test_files<'a>(files: impl Iterator<Item = &'a Path>, requ
     }
 }
 
-/// Every file that is not hidden, relative to `root`, with `part-2` before `part-10`.
+/// Every file that is not hidden, relative to `root`.
 fn list(root: &Path) -> Result<Vec<PathBuf>> {
     let hidden = |name: &[u8]| name.starts_with(b".") || name == b"__MACOSX";
-    let walk = WalkDir::new(root).follow_links(true).min_depth(1).into_iter();
+    let walk = WalkDir::new(root).follow_links(true).min_depth(1).sort_by_file_name().into_iter();
     let mut files = Vec::new();
     for entry in walk.filter_entry(|entry| !hidden(entry.file_name().as_encoded_bytes())) {
         let entry = entry.map_err(|cause| {
@@ -128,7 +141,6 @@ fn list(root: &Path) -> Result<Vec<PathBuf>> {
             files.push(entry.path().strip_prefix(root).unwrap_or(entry.path()).to_owned());
         }
     }
-    files.sort_by_cached_key(|file| natural_key(file.as_os_str().as_encoded_bytes()));
     Ok(files)
 }
 

@@ -8,8 +8,9 @@ use crate::message::option;
 use crate::{Result, Term};
 
 /// What a message offers when a source is not understood.
-pub(super) const FORMS: &str = "`digits`, `cifar10`, a .safetensors, .npz, .npy, .csv, .tsv, .jsonl, .xlsx, \
-    .parquet, .libsvm or .svm file, a picture, or a folder of such files or of CIFAR-10 binary batches";
+pub(super) const FORMS: &str = "`digits`, `cifar10`, hf://datasets/OWNER/NAME, a .safetensors, .npz, .npy, \
+    .csv, .tsv, .jsonl, .xlsx, .parquet, .libsvm or .svm file, a picture, or a folder of such files or of \
+    CIFAR-10 binary batches";
 
 /// Which reader a source needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -51,6 +51,12 @@ fn named(path: &Path, request: &Request) -> Result<Source> {
         };
         return Ok(Source { form, train: vec![Entry::new("train")], test: vec![Entry::new("test")] });
     }
+    if let Some(address) = path.to_str().filter(|name| name.starts_with("hf://")) {
+        #[cfg(feature = "hub")]
+        return super::hub::dataset::locate(address, request);
+        #[cfg(not(feature = "hub"))]
+        refuse!(Hub, "{address} needs the `hub` feature; or pass the folder of a local copy");
+    }
     if path == Path::new(STANDARD_INPUT) {
         return file(path, request);
     }

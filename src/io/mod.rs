@@ -1,7 +1,7 @@
 //! Reading users' data: built-in and Hub data sets, arrays, pictures, tables and LIBSVM files.
 //!
-//! A source is a file, a folder, `-` for standard input, `digits` or `cifar10`. Several sources of one form
-//! are shards of one data set. `docs/data.md` describes every form.
+//! A source is a file, a folder, `-` for standard input, `digits`, `cifar10` or `hf://datasets/OWNER/NAME`.
+//! Several sources of one form are shards of one data set. `docs/data.md` describes every form.
 //!
 //! ```
 //! use candle_linear::io::{self, Purpose, ReadOptions};
@@ -47,6 +47,8 @@ mod words;
 use std::path::Path;
 
 use form::Form;
+#[cfg(feature = "hub")]
+pub use hub::fetch_model_file;
 pub use options::{Format, Purpose, ReadOptions};
 use rayon::prelude::*;
 use request::Request;
@@ -146,7 +148,7 @@ fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Datase
     let mut data = match form {
         Form::Digits => digits::read(&paths[0].to_string_lossy(), request)?,
         #[cfg(feature = "hub")]
-        Form::Hub => hub::read(&paths[0].to_string_lossy(), request)?,
+        Form::Hub => hub::cifar10::read(&paths[0].to_string_lossy(), request)?,
         Form::Pictures => pictures::files::read(entries, request)?,
         Form::Parquet if pictures::parquet::holds_pictures(&paths[0], request) => {
             pictures::parquet::read(&paths, request)?
