@@ -1,14 +1,15 @@
-"""Loading a 500 MB CSV, a 500 MB LIBSVM file and 50,000 pictures, beside the best Python reader of each.
+"""Loading 500 MB of CSV, JSON Lines or LIBSVM text, and 50,000 pictures, beside the best Python reader.
 
     python benches/loading.py DATA_DIR
 
 DATA_DIR holds `cifar-10-batches-bin`, which becomes a folder of JPEG files. The files are written under
 TMPDIR and read from the page cache, each at a tenth of its size too. Both times are the reading call alone.
-pyarrow stops at a table of f32 columns, though we go on to rows; Pillow has a process for each core.
+pyarrow stops at a table of columns, though we go on to rows of features; Pillow has a process for each core.
 Our private memory leaves out the mapped file, which the resident figure includes.
 """
 
 import functools
+import json
 import multiprocessing
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 from pyarrow import csv
+from pyarrow import json as arrow_json
 from sklearn.datasets import load_svmlight_file
 
 from harness import data, report
@@ -38,6 +40,28 @@ def write_csv(path: Path, share: float) -> None:
     x, y = data.embeddings(1000, len(COLUMNS), 10)
     np.savetxt(path, np.column_stack([x, y]), "%.6g", ",")
     fill(path, f"{','.join(COLUMNS)},label\n".encode(), path.read_bytes(), share)
+
+
+def customers() -> list[dict[str, object]]:
+    """Rows that are mostly text: twelve columns of categories, a remark and three numbers."""
+    random = np.random.default_rng(0)
+    words = ["Month-to-month", "Fiber optic", "Electronic check", "No internet service", "Yes", "No"]
+    return [
+        {f"kind{column}": str(random.choice(words[column % 5 :][:3])) for column in range(12)}
+        | {"remark": ", ".join(random.choice(words, 8)), "months": int(random.integers(72))}
+        | {"charge": round(random.uniform(20, 120), 2), "label": int(random.integers(2))}
+        for _ in range(2000)
+    ]
+
+
+def write_text_csv(path: Path, share: float) -> None:
+    csv.write_csv(pa.Table.from_pylist(customers()), path)
+    head, body = path.read_bytes().split(b"\n", 1)
+    fill(path, head + b"\n", body, share)
+
+
+def write_json_lines(path: Path, share: float) -> None:
+    fill(path, b"", "".join(json.dumps(row) + "\n" for row in customers()).encode(), share)
 
 
 def write_libsvm(path: Path, share: float) -> None:
@@ -91,6 +115,8 @@ def main() -> None:
     arguments = parser.parse_args()
     forms: list[tuple[str, Callable[[Path, float], None], str, Callable[[Path], object]]] = [
         ("table.csv", write_csv, "pyarrow", read_csv),
+        ("text.csv", write_text_csv, "pyarrow", csv.read_csv),
+        ("text.jsonl", write_json_lines, "pyarrow", arrow_json.read_json),
         ("documents.libsvm", write_libsvm, "scikit-learn", read_libsvm),
         ("pictures", functools.partial(write_pictures, arguments.folder), "Pillow", read_pictures),
     ]

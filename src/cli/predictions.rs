@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::io::Write;
 use std::ops::Range;
 
-use candle_linear::{Dataset, Decisions, Inputs, Predictions, Schema};
+use candle_linear::io::Block;
+use candle_linear::{Decisions, Error, Inputs, Predictions, Schema};
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 use serde_json::json;
@@ -12,20 +13,15 @@ use serde_json::json;
 use crate::args::Predict;
 
 /// Rows that one thread formats at a time.
-const BLOCK: usize = 1024;
-/// Blocks for each thread that are formatted before any is written.
-const BLOCKS_AHEAD: usize = 8;
+const RUN: usize = 1024;
+/// Runs for each thread that are formatted before any is written.
+const RUNS_AHEAD: usize = 8;
 
-/// What `predict` prints for a run of rows.
+/// What `predict` prints for a block of rows.
 pub struct Table<'a> {
     pub arguments: &'a Predict,
     pub inputs: &'a Inputs,
-    pub data: &'a Dataset,
-    /// The cells of the columns to keep, for all rows of `data`.
-    pub kept: &'a [Vec<String>],
-    /// The row of `data` that the predictions start at.
-    pub first: usize,
-    pub predictions: &'a Predictions,
+    pub block: &'a Block,
     pub extra: Option<Extra<'a>>,
 }
 
@@ -36,7 +32,28 @@ pub struct Extra<'a> {
     pub values: &'a [f32],
 }
 
-impl Extra<'_> {
+impl<'a> Extra<'a> {
+    pub fn asked_for(
+        arguments: &Predict,
+        predictions: &'a Predictions,
+        classes: &'a [String],
+        outputs: &'a [String],
+    ) -> Result<Option<Self>, Error> {
+        match &predictions.probabilities {
+            Some(values) if arguments.probabilities => {
+                Ok(Some(Self { key: "probabilities", names: classes, values }))
+            }
+            None if arguments.probabilities => {
+                Err(Error::Options("this model has no classes, and so no probabilities; use --scores".into()))
+            }
+            _ => Ok(arguments.scores.then(|| Self {
+                key: "scores",
+                names: outputs,
+                values: &predictions.scores,
+            })),
+        }
+    }
+
     fn row(&self, row: usize) -> &[f32] {
         &self.values[row * self.names.len()..][..self.names.len()]
     }
@@ -80,7 +97,7 @@ impl Table<'_> {
     }
 
     fn answer(&self, row: usize) -> Answer<'_> {
-        let Predictions { decisions, outputs, .. } = self.predictions;
+        let Predictions { decisions, outputs, .. } = &self.block.predictions;
         let name = |class: &u32| self.inputs.names[*class as usize].as_str();
         match decisions {
             Decisions::Classes(classes) => Answer::Label(name(&classes[row])),
@@ -93,30 +110,35 @@ impl Table<'_> {
         }
     }
 
-    pub fn write(&self, out: &mut impl Write, json: bool) -> std::io::Result<()> {
+    pub fn write(&self, out: &mut dyn Write, json: bool) -> std::io::Result<()> {
         if json { self.write_json(&mut std::io::BufWriter::new(out)) } else { self.write_csv(out) }
     }
 
-    fn write_header(&self, out: &mut impl Write) -> std::io::Result<()> {
+    /// Follows the last block.
+    pub fn finish(out: &mut dyn Write, json: bool) -> std::io::Result<()> {
+        if json { writeln!(out, "\n]") } else { Ok(()) }
+    }
+
+    fn write_header(&self, out: &mut dyn Write) -> std::io::Result<()> {
         let mut header = self.arguments.keep.clone();
         header.push(self.arguments.prediction_name.clone());
-        if matches!(self.predictions.decisions, Decisions::Values(_)) {
+        if matches!(self.block.predictions.decisions, Decisions::Values(_)) {
             header.extend(self.inputs.names.iter().skip(1).map(|name| format!("prediction {name}")));
         }
-        header.extend(self.data.row_names().map(|_| self.name_column().to_owned()));
+        header.extend(self.block.data.row_names().map(|_| self.name_column().to_owned()));
         header.extend(self.extra.iter().flat_map(|extra| extra.names).map(|name| inert(name).into_owned()));
         let mut writer = csv::Writer::from_writer(Vec::new());
         writer.write_record(header)?;
         out.write_all(&writer.into_inner().map_err(|error| error.into_error())?)
     }
 
-    fn write_csv(&self, out: &mut impl Write) -> std::io::Result<()> {
-        if self.first == 0 {
+    fn write_csv(&self, out: &mut dyn Write) -> std::io::Result<()> {
+        if self.block.first_row == 0 {
             self.write_header(out)?;
         }
-        let rows = self.predictions.rows();
-        let blocks: Vec<_> = (0..rows).step_by(BLOCK).map(|first| first..rows.min(first + BLOCK)).collect();
-        for batch in blocks.chunks(BLOCKS_AHEAD * rayon::current_num_threads()) {
+        let rows = self.block.predictions.rows();
+        let runs: Vec<_> = (0..rows).step_by(RUN).map(|first| first..rows.min(first + RUN)).collect();
+        for batch in runs.chunks(RUNS_AHEAD * rayon::current_num_threads()) {
             let texts: Vec<_> = batch.par_iter().map(|rows| self.csv_rows(rows.clone())).collect();
             texts.into_iter().try_for_each(|text| out.write_all(&text?))?;
         }
@@ -126,9 +148,9 @@ impl Table<'_> {
     fn csv_rows(&self, rows: Range<usize>) -> std::io::Result<Vec<u8>> {
         let mut writer = csv::Writer::from_writer(Vec::new());
         for row in rows {
-            let name = self.data.row_names().map(|names| inert(&names[self.first + row]));
+            let name = self.block.data.row_names().map(|names| inert(&names[row]));
             let rest = (name.as_slice(), self.extra.as_ref().map_or(&[][..], |extra| extra.row(row)));
-            let kept: Vec<_> = self.kept.iter().map(|cells| inert(&cells[self.first + row])).collect();
+            let kept: Vec<_> = self.block.kept.iter().map(|cells| inert(&cells[row])).collect();
             match self.answer(row) {
                 Answer::Label(label) => writer.serialize((kept, inert(label), rest))?,
                 Answer::Labels(labels) => writer.serialize((kept, inert(&labels.join(";")), rest))?,
@@ -139,30 +161,27 @@ impl Table<'_> {
     }
 
     /// A list with an object for each row.
-    fn write_json(&self, out: &mut impl Write) -> std::io::Result<()> {
-        if self.first == 0 {
+    fn write_json(&self, out: &mut dyn Write) -> std::io::Result<()> {
+        if self.block.first_row == 0 {
             write!(out, "[")?;
         }
-        for row in 0..self.predictions.rows() {
+        for row in 0..self.block.predictions.rows() {
             let prediction = match self.answer(row) {
                 Answer::Label(label) => json!(label),
                 Answer::Labels(labels) => json!(labels),
                 Answer::Numbers(numbers) if numbers.len() == 1 => json!(numbers[0]),
                 Answer::Numbers(numbers) => json!(numbers),
             };
-            let kept = self.kept.iter().map(|cells| cells[self.first + row].as_str());
+            let kept = self.block.kept.iter().map(|cells| cells[row].as_str());
             let mut object: serde_json::Value = self.arguments.keep.iter().cloned().zip(kept).collect();
             object[&self.arguments.prediction_name] = prediction;
-            if let Some(names) = self.data.row_names() {
-                object[self.name_column()] = json!(names[self.first + row]);
+            if let Some(names) = self.block.data.row_names() {
+                object[self.name_column()] = json!(names[row]);
             }
             if let Some(extra) = &self.extra {
                 object[extra.key] = extra.names.iter().cloned().zip(extra.row(row).iter().copied()).collect();
             }
-            write!(out, "{}\n{object}", if self.first + row == 0 { "" } else { "," })?;
-        }
-        if self.first + self.predictions.rows() == self.data.rows() {
-            writeln!(out, "\n]")?;
+            write!(out, "{}\n{object}", if self.block.first_row + row == 0 { "" } else { "," })?;
         }
         out.flush()
     }

@@ -78,7 +78,12 @@ impl Form {
         if options.labels.is_some() && self != Self::Arrays {
             refuse!(
                 Options,
-                [option("labels"), " is for features in .npy files, not for ", self.name(), "; leave it out"]
+                [
+                    option("labels"),
+                    " is for features in .npy or .npz files, not for ",
+                    self.name(),
+                    "; leave it out"
+                ]
             );
         }
         if options.encoding.is_some() && !matches!(self, Self::Text | Self::Libsvm) {

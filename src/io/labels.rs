@@ -33,8 +33,8 @@ pub(super) fn from_words(words: &Words, task: Task, request: &Request) -> Result
     let mut cells: Vec<Vec<u32>> = Vec::with_capacity(words.names.len());
     for (code, text) in words.names.iter().enumerate() {
         let Some(names) = mentions(text, task) else {
-            let (row, text) = (words.first_row(code), quote(text));
-            refuse!(Data, "data row {row}: {text} is neither a class nor preferences like a>b;c>b");
+            let (row, text) = (request.data_row(words.first_row(code)), quote(text));
+            refuse!(Data, "{row}: {text} is neither a class nor preferences like a>b;c>b");
         };
         cells.push(names.into_iter().map(|name| mentioned.code(name)).collect());
     }
@@ -48,7 +48,7 @@ pub(super) fn from_words(words: &Words, task: Task, request: &Request) -> Result
             }
             Targets::LabelSets { names, sets: words.spread(&cells) }
         }
-        Task::Prefer => Targets::Preferences { names, rows: preferences(words, &cells)? },
+        Task::Prefer => Targets::Preferences { names, rows: preferences(words, &cells, request)? },
         _ => Targets::Classes { names, labels: words.spread(&cells.concat()) },
     })
 }
@@ -88,15 +88,15 @@ fn join_spellings(labels: &[String], request: &Request) -> Unified {
 }
 
 /// What each row prefers, given the classes that each distinct text mentions.
-fn preferences(words: &Words, cells: &[Vec<u32>]) -> Result<Vec<Preference>> {
+fn preferences(words: &Words, cells: &[Vec<u32>], request: &Request) -> Result<Vec<Preference>> {
     words.try_map(|code, text| {
         if let [label] = cells[code][..] {
             return Ok(Preference::Label(label));
         }
         let pairs: Vec<_> = cells[code].chunks_exact(2).map(|pair| (pair[0], pair[1])).collect();
         if pairs.iter().any(|(winner, loser)| winner == loser) {
-            let (row, text) = (words.first_row(code), quote(text));
-            refuse!(Data, "data row {row}: {text} prefers a class to itself; remove that pair");
+            let (row, text) = (request.data_row(words.first_row(code)), quote(text));
+            refuse!(Data, "{row}: {text} prefers a class to itself; remove that pair");
         }
         Ok(Preference::Pairs(pairs))
     })

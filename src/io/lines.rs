@@ -12,14 +12,30 @@ use crate::{Error, Result};
 pub(super) const LONGEST_ROW: u64 = 256 << 20;
 /// Bytes in a piece: enough to pay for a task, and few enough for every thread to hold one.
 const PIECE_BYTES: Range<u64> = 128 << 10..4 << 20;
+const BLOCK_PIECE_BYTES: u64 = 256 << 10;
 /// Pieces for each thread, so that one slow piece does not leave the other threads idle.
-const PIECES_PER_THREAD: u64 = 4;
+const PIECES_PER_THREAD: usize = 4;
+
+/// How much of a file is parsed before its rows are handed on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Portion {
+    Whole,
+    /// A few small pieces for each thread, however large the file.
+    Block,
+}
+
+/// The pieces to parse side by side, where not all may be held at once.
+pub(super) fn pieces_at_a_time() -> usize {
+    PIECES_PER_THREAD * rayon::current_num_threads()
+}
 
 /// Covers the file from byte `start` on with pieces that each end after a line break, or with the file.
-pub(super) fn pieces(file: &RowFile, mut start: u64) -> Result<Vec<Range<u64>>> {
+pub(super) fn pieces(file: &RowFile, mut start: u64, portion: Portion) -> Result<Vec<Range<u64>>> {
     let length = file.size()?;
-    let wanted = PIECES_PER_THREAD * rayon::current_num_threads() as u64;
-    let step = (length / wanted).clamp(PIECE_BYTES.start, PIECE_BYTES.end);
+    let step = match portion {
+        Portion::Whole => (length / pieces_at_a_time() as u64).clamp(PIECE_BYTES.start, PIECE_BYTES.end),
+        Portion::Block => BLOCK_PIECE_BYTES,
+    };
     let mut pieces = Vec::new();
     while start < length {
         let from = length.min(start + step);
@@ -58,6 +74,11 @@ pub(super) fn place(file: &RowFile, offset: u64) -> String {
         // JSON Lines have no header.
         return format!("{path}: row {}", before + usize::from(file.format == Format::Xlsx));
     }
+    format!("{path}: line {}", line_number(file, offset))
+}
+
+/// The line, counting from 1, of the first text at or after byte `offset`.
+pub(super) fn line_number(file: &RowFile, offset: u64) -> u64 {
     let (mut line, mut previous) = (1u64, 0);
     let bytes = file.read(0..u64::MAX).into_iter().flat_map(|text| BufReader::new(text).bytes());
     for (byte, at) in bytes.map_while(io::Result::ok).zip(0..) {
@@ -67,5 +88,5 @@ pub(super) fn place(file: &RowFile, offset: u64) -> String {
         line += u64::from(byte == b'\r' || (byte == b'\n' && previous != b'\r'));
         previous = byte;
     }
-    format!("{path}: line {line}")
+    line
 }

@@ -7,7 +7,7 @@ use crate::error::refuse;
 use crate::{Dataset, Result, Schema, Storage, Task};
 
 /// Refuses rows that the model cannot score, and warns of rows that it may misread.
-pub(super) fn check(data: &Dataset, request: &Request) -> Result<()> {
+pub(super) fn check_features(data: &Dataset, request: &Request) -> Result<()> {
     let Some(inputs) = request.inputs() else { return Ok(()) };
     let describe = |schema: &Schema, features: usize| match schema {
         Schema::Image(shape) => format!("{features} features ({})", describe_shape(*shape)),
@@ -24,19 +24,6 @@ pub(super) fn check(data: &Dataset, request: &Request) -> Result<()> {
             describe(&inputs.schema, inputs.features)
         );
     }
-    let (labels, known) = (data.targets.names(), &inputs.names);
-    let has_classes = matches!(data.targets.task(), Task::Classify | Task::Multilabel | Task::Prefer);
-    // One process's share of the training rows need not have every class.
-    let knows_all = request.options.share.is_none_or(|share| share.size == 1);
-    if has_classes && knows_all && !labels.is_empty() && !labels.iter().any(|label| known.contains(label)) {
-        refuse!(
-            Data,
-            "none of the labels was seen in training, so every row would count as wrong: they are {} here, and \
-             {} in training; spell them alike",
-            quote_some(labels),
-            quote_some(known)
-        );
-    }
     match (&data.schema, &inputs.schema) {
         (Schema::Array, Schema::Image(_)) if data.features.storage() == Some(Storage::U8) => request.warn(
             "the model takes pixel / 255 in channel, row, column order, but these bytes are taken as \
@@ -49,6 +36,25 @@ pub(super) fn check(data: &Dataset, request: &Request) -> Result<()> {
             request.warn("the model was trained on named columns; these features are matched by position");
         }
         _ => {}
+    }
+    Ok(())
+}
+
+/// Refuses rows that have labels, but none that the model knows.
+pub(super) fn check_labels(data: &Dataset, request: &Request) -> Result<()> {
+    let Some(inputs) = request.inputs() else { return Ok(()) };
+    let (labels, known) = (data.targets.names(), &inputs.names);
+    let has_classes = matches!(data.targets.task(), Task::Classify | Task::Multilabel | Task::Prefer);
+    // One process's share of the training rows need not have every class.
+    let knows_all = request.options.share.is_none_or(|share| share.size == 1);
+    if has_classes && knows_all && !labels.is_empty() && !labels.iter().any(|label| known.contains(label)) {
+        refuse!(
+            Data,
+            "none of the labels was seen in training, so every row would count as wrong: they are {} here, and \
+             {} in training; spell them alike",
+            quote_some(labels),
+            quote_some(known)
+        );
     }
     Ok(())
 }

@@ -21,6 +21,10 @@ mod request;
 mod share;
 mod source;
 
+// A model applied to rows as they are read.
+mod apply;
+mod blocks;
+
 // A reader for each form.
 mod arrays;
 mod cifar;
@@ -44,8 +48,11 @@ mod spelling;
 mod text;
 mod words;
 
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 
+pub use apply::Block;
 use form::Form;
 #[cfg(feature = "hub")]
 pub use hub::fetch_model_file;
@@ -55,9 +62,9 @@ use request::Request;
 pub use share::Share;
 use source::Entry;
 
-use crate::error::refuse;
-use crate::message::{message, option};
-use crate::{Dataset, Observer, Result, Schema};
+use crate::message::message;
+use crate::system::files;
+use crate::{Dataset, Error, Observer, Result, Schema};
 
 /// The rows to train on, and those that the source sets aside for testing.
 #[derive(Clone, Debug)]
@@ -100,32 +107,19 @@ pub fn read(
     options: &ReadOptions,
     observer: Observer,
 ) -> Result<Dataset> {
-    Ok(read_keeping(sources, purpose, options, &[], observer)?.0)
-}
-
-/// Like [`read`], and also gives the cells of a table's columns `keep` as text, column by column.
-pub fn read_keeping(
-    sources: &[impl AsRef<Path>],
-    purpose: Purpose,
-    options: &ReadOptions,
-    keep: &[String],
-    observer: Observer,
-) -> Result<(Dataset, Vec<Vec<String>>)> {
     let request = Request::new(purpose, options, observer)?;
     let source = locate::find(sources, &request)?;
-    let testing = !request.is_training() && !source.test.is_empty();
-    let entries = if testing { &source.test } else { source.training()? };
-    if keep.is_empty() {
-        return Ok((read_split(source.form, entries, &request)?, Vec::new()));
+    read_split(source.form, source.split_for(&request)?, &request)
+}
+
+/// Has `write` write a file, which replaces any at `path` only once it is complete. A device or a named pipe is
+/// written directly.
+pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    if path.metadata().is_ok_and(|old| !old.is_file()) {
+        return write(&mut File::create(path).map_err(Error::io(path))?);
     }
-    if !matches!(source.form, Form::Text | Form::Parquet) || request.share.size > 1 {
-        refuse!(Options, [option("keep"), " copies the columns of a whole table; leave it out"]);
-    }
-    // The files are opened once for both readings, since a pipe cannot be opened again.
-    let files = entries.iter().map(|entry| entry.open(&request)).collect::<Result<Vec<_>>>()?;
-    let opened = |file: &text::RowFile| Entry { opened: Some(file.clone()), ..Entry::new(&file.path) };
-    let data = read_split(source.form, &files.iter().map(opened).collect::<Vec<_>>(), &request)?;
-    Ok((data, table::read_texts(&files, keep, &Request { observer: &|_| {}, ..request })?))
+    files::check_writable(path)?;
+    files::replace_with(path, |mut file| write(&mut file))
 }
 
 /// The 1,797 handwritten 8×8 digits of Alpaydin and Kaynak (CC BY 4.0), with every fifth picture of
@@ -163,7 +157,9 @@ fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Datase
         let pairs = text::RowFile::open(pairs, None, options.encoding.as_deref(), request.observer)?;
         data.targets = table::read_pairs(&pairs, data.rows(), ids)?;
     }
-    let name = if form.is_public() { Path::new(form.name()) } else { &paths[0] };
-    mismatch::check(&data, request).map_err(|error| error.in_file(name))?;
+    let checked =
+        mismatch::check_features(&data, request).and_then(|()| mismatch::check_labels(&data, request));
+    checked
+        .map_err(|error| error.in_file(if form.is_public() { Path::new(form.name()) } else { &paths[0] }))?;
     Ok(data)
 }

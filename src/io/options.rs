@@ -28,7 +28,7 @@ pub struct ReadOptions {
     pub categorical: Vec<String>,
     /// A table's columns to read as numbers, even if they look like identifiers or codes.
     pub numeric: Vec<String>,
-    /// A `.npy` file of labels, for features in a `.npy` file.
+    /// A `.npy` file of labels, for features in a `.npy` file or SciPy's sparse `.npz`.
     pub labels: Option<PathBuf>,
     /// For ranking: a table of `winner,loser`, as row numbers from 0 or values of the `id` column.
     pub pairs: Option<PathBuf>,

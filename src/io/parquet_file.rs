@@ -52,11 +52,11 @@ impl ParquetFile {
     }
 
     /// Decodes some columns, which come in the file's order, for the rows that `select` chooses.
-    pub fn batches(
+    pub fn batches<S: FnOnce(Selection) -> Selection>(
         &self,
         columns: &[usize],
-        select: impl FnOnce(Selection) -> Selection,
-    ) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+        select: S,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<S>> {
         let file = File::open(&self.path).map_err(Error::io(&self.path))?;
         let build = || {
             let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());

@@ -16,6 +16,8 @@ pub(super) struct Request<'a> {
     /// The rows to keep: all of them, unless training is split among processes.
     pub share: Share,
     pub observer: Observer<'a>,
+    /// The rows in earlier blocks.
+    pub rows_before: usize,
 }
 
 impl<'a> Request<'a> {
@@ -24,7 +26,7 @@ impl<'a> Request<'a> {
         if share.rank >= share.size {
             refuse!(Options, "rank {} is not among {} processes numbered from 0", share.rank, share.size);
         }
-        let request = Self { purpose, options, share, observer };
+        let request = Self { purpose, options, share, observer, rows_before: 0 };
         if options.pairs.is_some() && share.size > 1 {
             refuse!(
                 Options,
@@ -69,6 +71,11 @@ impl<'a> Request<'a> {
     /// The task, if it needs a label for each row.
     pub fn labelled_task(&self) -> Option<Task> {
         self.task().filter(|&task| task != Task::Outliers && self.options.pairs.is_none())
+    }
+
+    /// The place of a row for a message, given its number from 0 within the block.
+    pub fn data_row(&self, row: usize) -> String {
+        format!("data row {}", self.rows_before + row + 1)
     }
 
     pub fn note(&self, message: impl Into<Message>) {

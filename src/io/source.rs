@@ -53,6 +53,11 @@ impl Source {
         Ok(&self.train)
     }
 
+    /// The one split to read. To evaluate or predict, that is the test split if there is one.
+    pub fn split_for(&self, request: &Request) -> Result<&[Entry]> {
+        if request.is_training() || self.test.is_empty() { self.training() } else { Ok(&self.test) }
+    }
+
     /// Why the test split has no targets, if that is plain without reading it.
     pub fn why_untestable(&self, request: &Request) -> Option<Message> {
         let classless = self.form == Form::Pictures && self.test.iter().all(|entry| entry.class.is_none());

@@ -40,6 +40,11 @@ impl Words {
         Ok(())
     }
 
+    /// The place of a text in `names`, if it is there.
+    pub fn find(&self, name: &str) -> Option<u32> {
+        self.places.get(name.as_bytes()).copied()
+    }
+
     /// The place of a text in `names`, where it is added if it is new.
     pub fn code(&mut self, name: &str) -> u32 {
         *self.places.entry(name.as_bytes().into()).or_insert_with(|| {
@@ -77,9 +82,9 @@ impl Words {
         self.spread(&unify(&self.names, &[]).places)
     }
 
-    /// The first row, counting from 1, that has the text `code`.
+    /// The first row, counting from 0, that has the text `code`.
     pub fn first_row(&self, code: usize) -> usize {
-        self.codes.iter().position(|&other| other as usize == code).map_or(0, |row| row + 1)
+        self.codes.iter().position(|&other| other as usize == code).unwrap_or(0)
     }
 }
 

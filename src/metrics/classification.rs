@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::PerClass;
 use super::calibration::Calibration;
-use super::share::{Share, Weights, mean, surprise};
+use super::per_class::{self, PerClass};
+use super::share::{Rows, Share, Weights, mean, surprise};
 use crate::Predictions;
 
 /// The most classes that get a full confusion matrix, whose size is their square.
 const CONFUSION_CLASSES: usize = 1000;
 /// How many of the commonest mistakes are listed.
 const MISTAKES: usize = 10;
+/// The `k` of each top-k accuracy.
+const TOP_PLACES: [usize; 3] = [2, 3, 5];
 
 /// The figures of a classifier.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -64,61 +66,75 @@ pub struct Mistake {
     pub rows: f64,
 }
 
-impl Classification {
-    /// The model knows the first `known` of the `names`.
-    pub(super) fn new(
-        names: &[String],
-        known: usize,
+/// The sums behind [`Classification`].
+#[derive(Default)]
+pub(super) struct Tally {
+    accuracy: Share,
+    /// For each of [`TOP_PLACES`].
+    top: [Share; 3],
+    log_loss: Share,
+    confidence: Share,
+    calibration: Calibration,
+    per_class: per_class::Tally,
+    cells: Cells,
+}
+
+impl Tally {
+    /// Adds rows, given the number of classes that the model knows.
+    pub fn add(
+        &mut self,
         labels: &[u32],
         decided: &[u32],
         predictions: &Predictions,
+        known: usize,
         weights: Weights,
-    ) -> Self {
-        let strengths = Strengths::of(predictions, known);
-        let scored = if matches!(strengths, Strengths::Unknown) { 0 } else { known };
-        let strength = |row: usize, class: usize| strengths.at(row, class);
-        let per_class =
-            PerClass::new(names, labels.chunks(1).zip(decided.chunks(1)), scored, strength, weights);
-
-        let top = |places: usize| {
-            let rows = class_table(predictions, known)
-                .filter(|_| places < known)?
-                .chunks(known)
-                .zip(labels.iter().zip(decided));
-            let credits =
-                rows.map(|(row, (&label, &first))| top_credit(row, label as usize, first as usize, places));
-            weights.share(credits).value()
-        };
-        let log_loss = predictions.probabilities.as_ref().and_then(|all| {
-            let given = all.chunks(known).zip(labels).map(|(row, &label)| row.get(label as usize));
-            weights.share(given.map(|probability| surprise(*probability.unwrap_or(&0.0)))).value()
-        });
-        let probabilities = || predictions.probabilities.iter().flat_map(|all| all.chunks(known));
-        let mut calibration = Calibration::default();
-        for (row, probabilities) in probabilities().enumerate() {
-            let class = if known == 2 { 1 } else { decided[row] };
-            calibration.add(probabilities[class as usize], labels[row] == class, weights.at(row));
-        }
-        let confidence = weights.share(probabilities().zip(decided).map(|(row, &first)| row[first as usize]));
-        let mut cells = Cells::new();
+    ) {
+        let (strengths, table) = (Strengths::of(predictions, known), class_table(predictions, known));
+        self.accuracy += accuracy(labels, decided, weights);
         for (row, (&label, &first)) in labels.iter().zip(decided).enumerate() {
-            *cells.entry((label as usize, first as usize)).or_insert(0.0) += weights.at(row);
+            let (weight, own) = (weights.at(row), row * known..(row + 1) * known);
+            self.per_class.add(&[label], &[first], |class| strengths.at(row, class), weight);
+            let (label, first) = (label as usize, first as usize);
+            *self.cells.entry((label, first)).or_insert(0.0) += weight;
+            if let Some(table) = table.filter(|_| known > TOP_PLACES[0]) {
+                for (top, credit) in self.top.iter_mut().zip(top_credits(&table[own.clone()], label, first)) {
+                    *top += Share::of(credit, weight);
+                }
+            }
+            if let Some(probabilities) = predictions.probabilities.as_ref().map(|all| &all[own]) {
+                self.log_loss += Share::of(surprise(*probabilities.get(label).unwrap_or(&0.0)), weight);
+                self.confidence += Share::of(probabilities[first].into(), weight);
+                let class = if known == 2 { 1 } else { first };
+                self.calibration.add(probabilities[class], label == class, weight);
+            }
         }
-        Self {
-            rows: labels.len(),
-            weighted: weights.are_given(),
-            accuracy: accuracy(labels, decided, weights).value().unwrap_or_default(),
+    }
+
+    pub fn add_again(&mut self, labels: &[u32], predictions: &Predictions, known: usize, weights: Weights) {
+        let strengths = Strengths::of(predictions, known);
+        let negative = |row: usize, class| strengths.at(row, class).filter(|_| labels[row] as usize != class);
+        self.per_class.add_again(labels.len(), negative, weights);
+    }
+
+    /// The model knows the first `known` of the `names`.
+    pub fn finish(self, names: &[String], known: usize, Rows { count, weighted }: Rows) -> Classification {
+        let per_class = self.per_class.finish(names);
+        let top = |at: usize| self.top[at].value().filter(|_| TOP_PLACES[at] < known);
+        Classification {
+            rows: count,
+            weighted,
+            accuracy: self.accuracy.value().unwrap_or_default(),
             balanced_accuracy: mean(per_class.classes.iter().map(|class| class.recall)).unwrap_or_default(),
-            top_2_accuracy: top(2),
-            top_3_accuracy: top(3),
-            top_5_accuracy: top(5),
-            log_loss,
+            top_2_accuracy: top(0),
+            top_3_accuracy: top(1),
+            top_5_accuracy: top(2),
+            log_loss: self.log_loss.value(),
             average_precision: if known == 2 { per_class.classes[1].average_precision } else { None },
-            calibration_error: calibration.error(),
-            mean_confidence: confidence.value(),
+            calibration_error: self.calibration.error(),
+            mean_confidence: self.confidence.value(),
             per_class,
-            mistakes: commonest_mistakes(&cells, names),
-            confusion: (names.len() <= CONFUSION_CLASSES).then(|| confusion_matrix(&cells, names.len())),
+            mistakes: commonest_mistakes(&self.cells, names),
+            confusion: (names.len() <= CONFUSION_CLASSES).then(|| confusion_matrix(&self.cells, names.len())),
         }
     }
 }
@@ -156,15 +172,15 @@ impl<'a> Strengths<'a> {
     }
 
     #[inline]
-    fn at(&self, row: usize, class: usize) -> f64 {
-        let of_two = |table: &[f32], class: usize| f64::from(table[2 * row + class]);
-        match *self {
-            Self::Signed(scores) => f64::from(scores[row]) * [-1.0, 1.0][class],
-            Self::Odds(table) => of_two(table, class) / of_two(table, 1 - class),
-            Self::Lead(table) => of_two(table, class) - of_two(table, 1 - class),
-            Self::Own { table, classes } => f64::from(table[row * classes + class]),
-            Self::Unknown => 0.0,
-        }
+    fn at(&self, row: usize, class: usize) -> Option<f32> {
+        let of_two = |table: &[f32], class: usize| table[2 * row + class];
+        Some(match *self {
+            Self::Signed(scores) if class < 2 => scores[row] * [-1.0, 1.0][class],
+            Self::Odds(table) if class < 2 => of_two(table, class) / of_two(table, 1 - class),
+            Self::Lead(table) if class < 2 => of_two(table, class) - of_two(table, 1 - class),
+            Self::Own { table, classes } if class < classes => table[row * classes + class],
+            _ => return None,
+        })
     }
 }
 
@@ -172,16 +188,16 @@ pub(super) fn accuracy(labels: &[u32], decided: &[u32], weights: Weights) -> Sha
     weights.share(labels.iter().zip(decided).map(|(label, first)| label == first))
 }
 
-/// The chance that `label` takes one of the first `places`, behind `first`, when ties fall at random.
-fn top_credit(strengths: &[f32], label: usize, first: usize, places: usize) -> f64 {
+/// The chance that `label` is within each of [`TOP_PLACES`], behind `first`, when ties fall at random.
+fn top_credits(strengths: &[f32], label: usize, first: usize) -> [f64; 3] {
     if label == first {
-        return 1.0;
+        return [1.0; 3];
     }
-    let Some(own) = strengths.get(label) else { return 0.0 };
+    let Some(own) = strengths.get(label) else { return [0.0; 3] };
     let rivals = || strengths.iter().enumerate().filter(|&(class, _)| class != first).map(|(_, other)| other);
     let ahead = 1 + rivals().filter(|&other| other > own).count();
     let tied = rivals().filter(|&other| other == own).count().max(1);
-    (places.saturating_sub(ahead) as f64 / tied as f64).min(1.0)
+    TOP_PLACES.map(|places| (places.saturating_sub(ahead) as f64 / tied as f64).min(1.0))
 }
 
 /// The weight of the rows with each true and predicted class.

@@ -1,60 +1,73 @@
 //! The areas under the ROC and precision-recall curves.
 //!
-//! Both curves bend only at the scores of positive rows. So only those are sorted and kept, and the negative
-//! rows are counted between them.
+//! Both curves bend only at the scores of positive rows. So a first pass keeps only those, and a second
+//! counts the negative rows between them.
 
 use super::share::ratio;
 
-/// The weight of the rows at one score that a positive row has.
+/// A score that positive rows have.
 struct Level {
-    positive: f64,
-    /// Negative rows with the same score.
-    tied: f64,
-    /// Negative rows between this score and the next higher level.
-    above: f64,
+    score: f32,
+    /// The weight of those rows.
+    positive: f32,
+    /// The weight of the negative rows from this score up to the next level.
+    negative: f64,
 }
 
-/// The rows of one yes/no question, by falling score.
+/// The rows of one yes/no question.
+#[derive(Default)]
 pub(super) struct Curve {
-    scores: Vec<f64>,
+    /// The `(score, weight)` of positive rows that are not yet among the levels.
+    positives: Vec<(f32, f32)>,
+    /// By falling score.
     levels: Vec<Level>,
-    /// Negative rows below every level.
+    /// The weight of the negative rows below every level.
     below: f64,
+    /// The weight of the pairs of a positive and a negative row with one score.
+    tied_pairs: f64,
 }
 
 impl Curve {
-    /// Starts from the `(score, weight)` of every positive row.
-    pub fn new(mut positives: Vec<(f64, f64)>) -> Self {
-        positives.retain(|&(_, weight)| weight > 0.0);
-        positives.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-        let level = |ties: &[(f64, f64)]| {
-            (ties[0].0, Level { positive: ties.iter().map(|row| row.1).sum(), tied: 0.0, above: 0.0 })
-        };
-        let (scores, levels) = positives.chunk_by(|a, b| a.0 == b.0).map(level).unzip();
-        Self { scores, levels, below: 0.0 }
+    /// Every positive row must be added before any negative one.
+    pub fn add_positive(&mut self, score: f32, weight: f64) {
+        if weight > 0.0 {
+            self.positives.push((score, weight as f32));
+        }
     }
 
-    #[inline]
-    pub fn add_negative(&mut self, score: f64, weight: f64) {
-        if !self.scores.last().is_some_and(|&lowest| score >= lowest) {
-            self.below += weight;
-            return;
+    /// Adds rows as `(score, weight)`.
+    pub fn add_negatives(&mut self, rows: impl Iterator<Item = (f32, f64)>) {
+        self.sort_positives();
+        let lowest = self.levels.last().map_or(f32::NAN, |level| level.score);
+        for (score, weight) in rows {
+            if score >= lowest {
+                let at = self.levels.partition_point(|level| level.score > score);
+                let level = &mut self.levels[at];
+                level.negative += weight;
+                self.tied_pairs += f64::from(level.score == score) * weight * f64::from(level.positive);
+            } else {
+                self.below += weight;
+            }
         }
-        let at = self.scores.partition_point(|&level| level > score);
-        if self.scores[at] == score {
-            self.levels[at].tied += weight;
-        } else {
-            self.levels[at].above += weight;
-        }
+    }
+
+    fn sort_positives(&mut self) {
+        let mut positives = std::mem::take(&mut self.positives);
+        positives.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        self.levels.reserve_exact(positives.len());
+        self.levels.extend(positives.chunk_by(|a, b| a.0 == b.0).map(|ties| {
+            let positive = ties.iter().map(|row| f64::from(row.1)).sum::<f64>() as f32;
+            Level { score: ties[0].0, positive, negative: 0.0 }
+        }));
     }
 
     /// The chance that a positive row outscores a negative one. A tie counts half.
     pub fn auc(&self) -> Option<f64> {
-        let (mut positive, mut negative, mut ordered) = (0.0, self.below, 0.0);
+        let (mut positive, mut negative, mut ordered) = (0.0, self.below, self.tied_pairs / 2.0);
         for level in self.levels.iter().rev() {
-            ordered += level.positive * (negative + level.tied / 2.0);
-            positive += level.positive;
-            negative += level.tied + level.above;
+            ordered += f64::from(level.positive) * negative;
+            positive += f64::from(level.positive);
+            negative += level.negative;
         }
         ratio(ordered, positive * negative)
     }
@@ -63,9 +76,9 @@ impl Curve {
     pub fn average_precision(&self) -> Option<f64> {
         let (mut positive, mut negative, mut sum) = (0.0, 0.0, 0.0);
         for level in &self.levels {
-            positive += level.positive;
-            negative += level.tied + level.above;
-            sum += level.positive * positive / (positive + negative);
+            positive += f64::from(level.positive);
+            negative += level.negative;
+            sum += f64::from(level.positive) * positive / (positive + negative);
         }
         ratio(sum, positive)
     }

@@ -22,6 +22,7 @@ mod calibration;
 mod classification;
 mod curve;
 mod display;
+mod evaluation;
 mod multilabel;
 mod outliers;
 mod per_class;
@@ -36,6 +37,7 @@ mod validation;
 pub use classification::{Classification, Mistake};
 #[cfg(feature = "formats")]
 pub(crate) use display::{LISTED, listed};
+pub(crate) use evaluation::Evaluation;
 pub use multilabel::Multilabel;
 pub use outliers::Outliers;
 pub use per_class::{ClassMetrics, PerClass};
@@ -43,11 +45,9 @@ pub use preference::Preferences;
 pub use ranking::Ranking;
 pub use regression::{OutputMetrics, Regression};
 use serde::Serialize;
-use share::Weights;
 pub(crate) use validation::{validation_metric, validation_score};
 
-use crate::error::refuse;
-use crate::{Dataset, Decisions, Event, Inputs, Observer, Predictions, Preference, Result, Targets, Task};
+use crate::{Dataset, Inputs, Observer, Predictions, Result};
 
 /// The figures that suit a task. It serialises as one object, and displays as a table.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -104,78 +104,10 @@ pub fn evaluate(
     data: &Dataset,
     observer: Observer,
 ) -> Result<Metrics> {
-    let (rows, weights) = (data.rows(), Weights::of(data));
-    if !(0..rows).any(|row| weights.at(row) > 0.0) {
-        refuse!(Data, "there are no rows to evaluate, or every row has weight 0");
+    let mut evaluation = Evaluation::new(inputs);
+    evaluation.add(predictions, data)?;
+    if evaluation.needs_second_pass() {
+        evaluation.add_again(predictions, data)?;
     }
-    predictions.check(inputs, rows)?;
-    let known = inputs.names.len();
-    let targets = widened(data.targets.clone(), inputs.task).renumbered(&inputs.names);
-    let metrics = match (inputs.task, &targets, &predictions.decisions) {
-        (Task::Classify, Targets::Classes { names, labels }, Decisions::Classes(decided)) => {
-            Metrics::Classify(Classification::new(names, known, labels, decided, predictions, weights))
-        }
-        (Task::Multilabel, Targets::LabelSets { names, sets }, Decisions::LabelSets(decided)) => {
-            Metrics::Multilabel(Multilabel::new(names, sets, decided, predictions, weights))
-        }
-        (Task::Regress, Targets::Values { names, values }, Decisions::Values(predicted)) => {
-            Metrics::Regress(Regression::new(names, values, &inputs.names, predicted, weights)?)
-        }
-        (Task::Prefer, Targets::Preferences { rows, .. }, Decisions::Classes(decided)) => {
-            Metrics::Prefer(Preferences::new(rows, decided, predictions, weights))
-        }
-        (Task::Rank, Targets::Relevance { relevance, groups }, Decisions::Values(scores)) => {
-            Metrics::Rank(Ranking::within_groups(relevance, groups, scores, weights))
-        }
-        (Task::Rank, Targets::Pairs(pairs), Decisions::Values(scores)) => {
-            Metrics::Rank(Ranking::of_pairs(pairs, scores, weights))
-        }
-        (Task::Outliers, _, Decisions::Outliers(flags)) => Metrics::Outliers(Outliers::new(flags, weights)),
-        (task, ..) => refuse!(
-            Data,
-            "evaluating this model needs {}, but the rows have {}; give rows labelled like the training rows",
-            describe(task),
-            describe(targets.task())
-        ),
-    };
-    if !matches!(inputs.task, Task::Regress | Task::Outliers) {
-        warn_of_unseen(targets.names().get(known..).unwrap_or_default(), observer);
-    }
-    Ok(metrics)
-}
-
-/// Plain classes are also sets of one label, and preferences for one class.
-fn widened(targets: Targets, task: Task) -> Targets {
-    match (targets, task) {
-        (Targets::Classes { names, labels }, Task::Multilabel) => {
-            Targets::LabelSets { names, sets: labels.into_iter().map(|label| vec![label]).collect() }
-        }
-        (Targets::Classes { names, labels }, Task::Prefer) => {
-            Targets::Preferences { names, rows: labels.into_iter().map(Preference::Label).collect() }
-        }
-        (targets, _) => targets,
-    }
-}
-
-fn describe(task: Task) -> &'static str {
-    match task {
-        Task::Classify => "one class each",
-        Task::Multilabel => "sets of labels",
-        Task::Regress => "numbers to regress on",
-        Task::Prefer => "preferences between classes",
-        Task::Rank => "relevance or listed pairs",
-        Task::Outliers => "no labels",
-    }
-}
-
-fn warn_of_unseen(names: &[String], observer: Observer) {
-    const SHOWN: usize = 5;
-    if names.is_empty() {
-        return;
-    }
-    let mut list = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ");
-    if names.len() > SHOWN {
-        list += &format!(" and {} more", names.len() - SHOWN);
-    }
-    observer(Event::Warning(&format!("labels never seen in training count as wrong: {list}").into()));
+    evaluation.finish(observer)
 }

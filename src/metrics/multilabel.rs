@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::PerClass;
 use super::curve::Curve;
-use super::share::{Share, Weights, mean, ratio, surprise};
+use super::per_class::{self, PerClass};
+use super::share::{Rows, Share, Weights, mean, ratio, surprise};
 use crate::Predictions;
 
 /// The figures of a multi-label model.
@@ -33,42 +33,68 @@ pub struct Multilabel {
     pub per_class: PerClass,
 }
 
-impl Multilabel {
-    pub(super) fn new(
-        names: &[String],
+/// The sums behind [`Multilabel`].
+#[derive(Default)]
+pub(super) struct Tally {
+    accuracy: Share,
+    row_f1: Share,
+    errors: Share,
+    log_loss: Share,
+    /// Every row's answer to every label.
+    pooled: Curve,
+    per_class: per_class::Tally,
+}
+
+impl Tally {
+    pub fn add(
+        &mut self,
         sets: &[Vec<u32>],
         decided: &[Vec<u32>],
         predictions: &Predictions,
         weights: Weights,
-    ) -> Self {
+    ) {
         let known = predictions.outputs;
-        let rows = tidy_rows(sets, decided);
-        let strength = |row: usize, label: usize| f64::from(predictions.scores[row * known + label]);
-        let log_loss = predictions.probabilities.as_ref().and_then(|all| {
-            let losses = all.chunks(known).zip(&rows).map(|(probabilities, row)| {
+        for (at, row) in tidy_rows(sets, decided).iter().enumerate() {
+            let (weight, own) = (weights.at(at), at * known..(at + 1) * known);
+            let strength = |label: usize| predictions.scores[own.clone()].get(label).copied();
+            self.per_class.add(&row.truth, &row.decided, strength, weight);
+            for score in row.truth.iter().filter_map(|&label| strength(label as usize)) {
+                self.pooled.add_positive(score, weight);
+            }
+            self.accuracy += Share::of((row.truth == row.decided).into(), weight);
+            self.row_f1 += Share::of(row.f1(), weight);
+            self.errors += Share::of(row.errors(), weight);
+            if let Some(all) = &predictions.probabilities {
                 let given = |(&p, label)| if row.has(label) { p } else { 1.0 - p };
-                probabilities.iter().zip(0..).map(given).map(surprise).sum::<f64>() / known as f64
-            });
-            weights.share(losses).value()
-        });
-        let answers = rows.iter().map(|row| (&row.truth[..], &row.decided[..]));
-        let per_class = PerClass::new(names, answers, known, strength, weights);
-        let cells = || (0..rows.len()).flat_map(|row| (0..known).map(move |label| (row, label)));
-        let is_positive = |&(row, label): &(usize, usize)| rows[row].has(label as u32);
-        let scored = |(row, label)| (strength(row, label), weights.at(row));
-        let mut pooled = Curve::new(cells().filter(is_positive).map(scored).collect());
-        for (score, weight) in cells().filter(|cell| !is_positive(cell)).map(scored) {
-            pooled.add_negative(score, weight);
+                let loss: f64 = all[own].iter().zip(0..).map(given).map(surprise).sum();
+                self.log_loss += Share::of(loss / known as f64, weight);
+            }
         }
-        Self {
-            rows: rows.len(),
-            weighted: weights.are_given(),
-            accuracy: weights.mean(rows.iter().map(|row| row.truth == row.decided)),
-            row_f1: weights.mean(rows.iter().map(Row::f1)),
-            hamming_loss: weights.mean(rows.iter().map(|row| row.errors() / names.len() as f64)),
-            log_loss,
+    }
+
+    pub fn add_again(&mut self, sets: &[Vec<u32>], predictions: &Predictions, weights: Weights) {
+        let known = predictions.outputs;
+        let negative = |row: usize, label: usize| {
+            (label < known && !sets[row].contains(&(label as u32)))
+                .then(|| predictions.scores[row * known + label])
+        };
+        self.per_class.add_again(sets.len(), negative, weights);
+        let cells = (0..sets.len()).flat_map(|row| (0..known).map(move |label| (row, label)));
+        self.pooled
+            .add_negatives(cells.filter_map(|(row, label)| Some((negative(row, label)?, weights.at(row)))));
+    }
+
+    pub fn finish(self, names: &[String], Rows { count, weighted }: Rows) -> Multilabel {
+        let per_class = self.per_class.finish(names);
+        Multilabel {
+            rows: count,
+            weighted,
+            accuracy: self.accuracy.value().unwrap_or_default(),
+            row_f1: self.row_f1.value().unwrap_or_default(),
+            hamming_loss: self.errors.value().unwrap_or_default() / names.len() as f64,
+            log_loss: self.log_loss.value(),
             average_precision: mean(per_class.classes.iter().map(|label| label.average_precision)),
-            micro_average_precision: pooled.average_precision(),
+            micro_average_precision: self.pooled.average_precision(),
             per_class,
         }
     }

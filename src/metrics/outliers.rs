@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::share::Weights;
+use super::share::{Rows, Share, Weights};
 
 /// How many rows an outlier detector flags.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -19,13 +19,25 @@ pub struct Outliers {
     pub outlier_share: f64,
 }
 
-impl Outliers {
-    pub(super) fn new(flags: &[bool], weights: Weights) -> Self {
-        Self {
-            rows: flags.len(),
-            weighted: weights.are_given(),
-            outliers: flags.iter().filter(|&&flag| flag).count(),
-            outlier_share: weights.mean(flags.iter().copied()),
+/// The sums behind [`Outliers`].
+#[derive(Default)]
+pub(super) struct Tally {
+    outliers: usize,
+    share: Share,
+}
+
+impl Tally {
+    pub fn add(&mut self, flags: &[bool], weights: Weights) {
+        self.outliers += flags.iter().filter(|&&flag| flag).count();
+        self.share += weights.share(flags.iter().copied());
+    }
+
+    pub fn finish(self, Rows { count, weighted }: Rows) -> Outliers {
+        Outliers {
+            rows: count,
+            weighted,
+            outliers: self.outliers,
+            outlier_share: self.share.value().unwrap_or_default(),
         }
     }
 }

@@ -40,60 +40,80 @@ pub struct ClassMetrics {
     pub average_precision: Option<f64>,
 }
 
-impl PerClass {
-    /// `rows` gives each row's true and predicted classes, rising and without repeats.
-    /// `strength(row, class)` orders the rows for each of the first `scored` classes.
-    pub(super) fn new<'a>(
-        names: &[String],
-        rows: impl Iterator<Item = (&'a [u32], &'a [u32])>,
-        scored: usize,
-        strength: impl Fn(usize, usize) -> f64 + Sync,
-        weights: Weights,
-    ) -> Self {
-        let mut members = vec![Vec::new(); names.len()];
-        let [mut support, mut predicted, mut right] = [(); 3].map(|()| vec![0.0; names.len()]);
-        let mut count = 0;
-        for (row, (truth, decided)) in rows.enumerate() {
-            let weight = weights.at(row);
-            for &class in truth {
-                members[class as usize].push(row);
-                support[class as usize] += weight;
-            }
-            for class in decided {
-                predicted[*class as usize] += weight;
-                right[*class as usize] += weight * f64::from(truth.binary_search(class).is_ok());
-            }
-            count += 1;
+/// What is known of one class so far.
+#[derive(Default)]
+struct Class {
+    support: f64,
+    predicted: f64,
+    right: f64,
+    curve: Curve,
+}
+
+/// The sums behind [`PerClass`].
+#[derive(Default)]
+pub(super) struct Tally(Vec<Class>);
+
+impl Tally {
+    fn class(&mut self, class: u32) -> &mut Class {
+        if class as usize >= self.0.len() {
+            self.0.resize_with(class as usize + 1, Class::default);
         }
-        let figures = |class: usize| {
-            let curve =
-                (class < scored).then(|| curve(&members[class], count, |row| strength(row, class), weights));
-            ClassMetrics {
-                name: names[class].clone(),
-                support: support[class],
-                precision: ratio(right[class], predicted[class]),
-                recall: ratio(right[class], support[class]),
-                f1: ratio(2.0 * right[class], predicted[class] + support[class]),
-                auc: curve.as_ref().and_then(Curve::auc),
-                average_precision: curve.as_ref().and_then(Curve::average_precision),
-            }
+        &mut self.0[class as usize]
+    }
+
+    /// Adds a row's true and predicted classes, rising and without repeats. `strength` orders the rows for
+    /// each class that it is defined for.
+    pub fn add(
+        &mut self,
+        truth: &[u32],
+        decided: &[u32],
+        strength: impl Fn(usize) -> Option<f32>,
+        weight: f64,
+    ) {
+        for &number in truth {
+            let class = self.class(number);
+            class.support += weight;
+            strength(number as usize).into_iter().for_each(|score| class.curve.add_positive(score, weight));
+        }
+        for &number in decided {
+            let class = self.class(number);
+            class.predicted += weight;
+            class.right += weight * f64::from(truth.binary_search(&number).is_ok());
+        }
+    }
+
+    /// The second pass: `negative(row, class)` is the row's strength, if it has one and is not of that class.
+    pub fn add_again(
+        &mut self,
+        rows: usize,
+        negative: impl Fn(usize, usize) -> Option<f32> + Sync,
+        weights: Weights,
+    ) {
+        self.0.par_iter_mut().enumerate().for_each(|(number, class)| {
+            class
+                .curve
+                .add_negatives((0..rows).filter_map(|row| Some((negative(row, number)?, weights.at(row)))));
+        });
+    }
+
+    pub fn finish(mut self, names: &[String]) -> PerClass {
+        self.0.resize_with(names.len(), Class::default);
+        let figures = |(class, name): (&Class, &String)| ClassMetrics {
+            name: name.clone(),
+            support: class.support,
+            precision: ratio(class.right, class.predicted),
+            recall: ratio(class.right, class.support),
+            f1: ratio(2.0 * class.right, class.predicted + class.support),
+            auc: class.curve.auc(),
+            average_precision: class.curve.average_precision(),
         };
-        let classes: Vec<_> = (0..names.len()).into_par_iter().map(figures).collect();
-        Self {
+        let classes: Vec<_> = self.0.iter().zip(names).map(figures).collect();
+        let total = |part: fn(&Class) -> f64| self.0.iter().map(part).sum::<f64>();
+        PerClass {
             auc: mean(classes.iter().map(|class| class.auc)),
-            micro_f1: ratio(2.0 * right.iter().sum::<f64>(), predicted.iter().chain(&support).sum()),
+            micro_f1: ratio(2.0 * total(|class| class.right), total(|class| class.predicted + class.support)),
             macro_f1: mean(classes.iter().map(|class| class.f1)),
             classes,
         }
     }
-}
-
-/// The curve of the rows in `members`, which must rise, against the others.
-fn curve(members: &[usize], rows: usize, strength: impl Fn(usize) -> f64, weights: Weights) -> Curve {
-    let mut curve = Curve::new(members.iter().map(|&row| (strength(row), weights.at(row))).collect());
-    let mut members = members.iter().peekable();
-    for row in (0..rows).filter(|row| members.next_if_eq(&row).is_none()) {
-        curve.add_negative(strength(row), weights.at(row));
-    }
-    curve
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::share::{Share, Weights, pair_credit};
+use super::share::{Rows, Share, Weights, pair_credit};
 use crate::{Predictions, Preference};
 
 /// The figures of a model of preferences between classes.
@@ -20,22 +20,29 @@ pub struct Preferences {
     pub accuracy: Option<f64>,
 }
 
-impl Preferences {
-    pub(super) fn new(
-        rows: &[Preference],
-        decided: &[u32],
-        predictions: &Predictions,
-        weights: Weights,
-    ) -> Self {
-        let labelled = rows.iter().enumerate().filter_map(|(row, preference)| match preference {
-            Preference::Label(label) => Some(Share::of(f64::from(*label == decided[row]), weights.at(row))),
-            Preference::Pairs(_) => None,
-        });
-        Self {
-            rows: rows.len(),
-            weighted: weights.are_given(),
-            pairwise_accuracy: ordered_pairs(rows, predictions, weights).value(),
-            accuracy: labelled.sum::<Share>().value(),
+/// The sums behind [`Preferences`].
+#[derive(Default)]
+pub(super) struct Tally {
+    pairs: Share,
+    labelled: Share,
+}
+
+impl Tally {
+    pub fn add(&mut self, rows: &[Preference], decided: &[u32], predictions: &Predictions, weights: Weights) {
+        self.pairs += ordered_pairs(rows, predictions, weights);
+        for (row, preference) in rows.iter().enumerate() {
+            if let Preference::Label(label) = preference {
+                self.labelled += Share::of(f64::from(*label == decided[row]), weights.at(row));
+            }
+        }
+    }
+
+    pub fn finish(self, Rows { count, weighted }: Rows) -> Preferences {
+        Preferences {
+            rows: count,
+            weighted,
+            pairwise_accuracy: self.pairs.value(),
+            accuracy: self.labelled.value(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::share::{Weights, mean, ratio};
+use super::share::{Rows, Share, Weights, mean, ratio};
 use crate::Result;
 use crate::error::refuse;
 
@@ -41,41 +41,67 @@ pub struct OutputMetrics {
     pub r2: Option<f64>,
 }
 
-impl Regression {
-    pub(super) fn new(
+/// The sums behind one [`OutputMetrics`].
+#[derive(Clone, Default)]
+struct Output {
+    squared: Share,
+    absolute: Share,
+    /// The targets' mean, and their sum of squares about it, by West's (1979) update. For a constant the sum
+    /// is exactly zero.
+    mean: f64,
+    scatter: f64,
+}
+
+impl Output {
+    fn add(&mut self, truth: f64, predicted: f64, weight: f64) {
+        self.squared += Share::of((predicted - truth).powi(2), weight);
+        self.absolute += Share::of((predicted - truth).abs(), weight);
+        let deviation = truth - self.mean;
+        self.mean += deviation * (weight / self.squared.weight);
+        self.scatter += weight * deviation * (truth - self.mean);
+    }
+}
+
+/// The sums behind [`Regression`].
+#[derive(Default)]
+pub(super) struct Tally(Vec<Output>);
+
+impl Tally {
+    pub fn add(
+        &mut self,
         names: &[String],
         values: &[f64],
         outputs: &[String],
         predicted: &[f64],
         weights: Weights,
-    ) -> Result<Self> {
+    ) -> Result<()> {
         let places = target_places(names, outputs)?;
-        let rows = values.len() / names.len();
-        let first = (0..rows).find(|&row| weights.at(row) > 0.0).unwrap_or(0);
-        let figures = |(output, place): (usize, usize)| {
-            let truth = |row: usize| values[row * names.len() + place];
-            let error = |row: usize| predicted[row * outputs.len() + output] - truth(row);
-            let average = |of: &dyn Fn(usize) -> f64| weights.mean((0..rows).map(of));
-            // Taken about a target, the variance of a constant is exactly zero.
-            let centre = average(&|row| truth(row) - truth(first));
-            let variance = average(&|row| (truth(row) - truth(first) - centre).powi(2));
-            let squared = average(&|row| error(row).powi(2));
-            OutputMetrics {
-                name: outputs[output].clone(),
-                rmse: squared.sqrt(),
-                mae: average(&|row| error(row).abs()),
-                r2: ratio(variance - squared, variance),
+        self.0.resize(outputs.len(), Output::default());
+        let rows = values.chunks(names.len()).zip(predicted.chunks(outputs.len())).enumerate();
+        for (row, (truth, predicted)) in rows.filter(|(row, _)| weights.at(*row) > 0.0) {
+            for ((output, &place), &predicted) in self.0.iter_mut().zip(&places).zip(predicted) {
+                output.add(truth[place], predicted, weights.at(row));
             }
+        }
+        Ok(())
+    }
+
+    pub fn finish(self, outputs: &[String], Rows { count, weighted }: Rows) -> Regression {
+        let figures = |(output, name): (&Output, &String)| OutputMetrics {
+            name: name.clone(),
+            rmse: output.squared.value().unwrap_or_default().sqrt(),
+            mae: output.absolute.value().unwrap_or_default(),
+            r2: ratio(output.scatter - output.squared.sum, output.scatter),
         };
-        let outputs: Vec<_> = places.into_iter().enumerate().map(figures).collect();
-        Ok(Self {
-            rows,
-            weighted: weights.are_given(),
+        let outputs: Vec<_> = self.0.iter().zip(outputs).map(figures).collect();
+        Regression {
+            rows: count,
+            weighted,
             rmse: mean(outputs.iter().map(|output| Some(output.rmse.powi(2)))).unwrap_or_default().sqrt(),
             mae: mean(outputs.iter().map(|output| Some(output.mae))).unwrap_or_default(),
             r2: mean(outputs.iter().map(|output| output.r2)),
             outputs,
-        })
+        }
     }
 }
 

@@ -5,6 +5,13 @@ use crate::Dataset;
 /// Log-loss takes no probability as less than this.
 const LEAST_PROBABILITY: f64 = 1e-15;
 
+/// How many rows were evaluated, and whether they had weights.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Rows {
+    pub(super) count: usize,
+    pub(super) weighted: bool,
+}
+
 /// The weights of the rows: 1 unless given.
 #[derive(Clone, Copy)]
 pub(super) struct Weights<'a>(Option<&'a [f32]>);
@@ -26,11 +33,6 @@ impl<'a> Weights<'a> {
     pub(super) fn share<T: Into<f64>>(self, values: impl Iterator<Item = T>) -> Share {
         values.enumerate().map(|(row, value)| Share::of(value.into(), self.at(row))).sum()
     }
-
-    /// The weighted mean of one value for each row, or 0 if no row has weight.
-    pub(super) fn mean<T: Into<f64>>(self, values: impl Iterator<Item = T>) -> f64 {
-        self.share(values).value().unwrap_or_default()
-    }
 }
 
 /// A weighted sum and its total weight.
@@ -48,6 +50,13 @@ impl Share {
     /// The mean, unless there is no weight.
     pub(super) fn value(self) -> Option<f64> {
         ratio(self.sum, self.weight)
+    }
+}
+
+impl std::ops::AddAssign for Share {
+    fn add_assign(&mut self, other: Self) {
+        self.sum += other.sum;
+        self.weight += other.weight;
     }
 }
 

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use serde_json::{Value, from_value, json, to_value};
 
 use super::*;
-use crate::Matrix;
+use crate::{Decisions, Event, Matrix, Preference, Targets, Task};
 
 fn dataset(rows: usize, targets: Targets) -> Dataset {
     Dataset::new(Matrix::from_vec(vec![0u8; rows], 1).unwrap(), targets).unwrap()

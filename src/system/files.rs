@@ -17,36 +17,43 @@ fn hidden_beside<F>(path: &Path, make: impl FnMut(&Path) -> io::Result<F>) -> io
     Ok(tempfile::Builder::new().prefix(".candle-linear-").make_in(folder_of(path), make)?.into_parts())
 }
 
-/// A complete file of `bytes` beside `path`, with the permissions of any file at `path`.
+/// A complete file beside `path`, which `write` fills, with the permissions of any file at `path`.
 ///
 /// On Linux it has no name until it is complete, so a process that is killed while writing leaves nothing.
-fn stage(path: &Path, bytes: &[u8]) -> io::Result<TempPath> {
-    let fill = |mut file: &File| {
+fn stage(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<TempPath> {
+    let finish = |file: &File| {
         if let Ok(old) = path.metadata() {
             file.set_permissions(old.permissions())?;
         }
-        file.write_all(bytes)?;
         file.sync_data()
     };
+    let named = || hidden_beside(path, |name| File::create_new(name));
     #[cfg(target_os = "linux")]
     {
+        use std::io::Seek;
         use std::os::fd::AsRawFd;
 
         use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
 
-        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
         // Not every file system has unnamed files and links.
-        if let Ok(file) = open(folder_of(path), flags, Mode::from(0o666)).map(File::from) {
-            fill(&file)?;
+        if let Ok(mut file) = open(folder_of(path), flags, Mode::from(0o666)).map(File::from) {
+            write(&file)?;
+            finish(&file).map_err(Error::io(path))?;
             let unnamed = format!("/proc/self/fd/{}", file.as_raw_fd());
             let link = |name: &Path| Ok(linkat(CWD, &unnamed, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
-            if let Ok(((), name)) = hidden_beside(path, link) {
-                return Ok(name);
-            }
+            let copy = |_| {
+                let (mut copy, name) = named()?;
+                file.rewind()?;
+                io::copy(&mut file, &mut copy)?;
+                finish(&copy).map(|()| name)
+            };
+            return hidden_beside(path, link).map(|((), name)| name).or_else(copy).map_err(Error::io(path));
         }
     }
-    let (file, name) = hidden_beside(path, |name| File::create_new(name))?;
-    fill(&file)?;
+    let (file, name) = named().map_err(Error::io(path))?;
+    write(&file)?;
+    finish(&file).map_err(Error::io(path))?;
     Ok(name)
 }
 
@@ -58,13 +65,19 @@ fn behind_links(path: &Path) -> PathBuf {
 /// Writes `bytes` beside `path` and then renames them over it, through any symbolic link and
 /// keeping the old file's permissions.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_with(path, |mut file| file.write_all(bytes).map_err(Error::io(path)))
+}
+
+/// Like [`replace`], with what `write` writes.
+pub(crate) fn replace_with(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
     let target = behind_links(path);
-    stage(&target, bytes).and_then(|file| Ok(file.persist(&target)?)).map_err(Error::io(path))
+    stage(&target, write)?.persist(&target).map_err(|failure| Error::io(path)(failure.error))
 }
 
 /// Like [`replace`], but fails with [`io::ErrorKind::AlreadyExists`] if `path` is taken at the last moment.
 pub(crate) fn create(path: &Path, bytes: &[u8]) -> Result<()> {
-    stage(path, bytes).and_then(|file| Ok(file.persist_noclobber(path)?)).map_err(Error::io(path))
+    let file = stage(path, |mut file| file.write_all(bytes).map_err(Error::io(path)))?;
+    file.persist_noclobber(path).map_err(|failure| Error::io(path)(failure.error))
 }
 
 /// Says whether [`replace`] could write to `path`.

@@ -7,6 +7,7 @@ mod npy;
 mod numbers;
 mod pictures;
 mod shards;
+mod sparse;
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;

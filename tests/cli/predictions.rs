@@ -153,6 +153,15 @@ fn a_submission_needs_no_other_tool() {
     assert_eq!(folder.read("s.csv"), b"Id,Sold\n007,no\n008,yes\n");
 }
 
+#[test]
+fn a_late_fault_leaves_an_earlier_output_as_it_was() {
+    let folder = trained("label", halves("no", "yes"), "--l2 0.1");
+    folder.write("late.csv", lines("x\n", 1_000_000, |row| row.to_string()) + "oops\n");
+    folder.write("out.csv", "earlier");
+    folder.run("predict m late.csv --out out.csv --threads 1").refuses(&["line 1000002", "oops"]);
+    assert_eq!(folder.read("out.csv"), b"earlier");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn many_rows_of_many_classes_are_predicted_in_little_memory() {
@@ -167,4 +176,6 @@ fn many_rows_of_many_classes_are_predicted_in_little_memory() {
         assert_eq!(*cells, [format!("r{row}"), few[1 + row % 500][0].clone()]);
     }
     assert_eq!(folder.run("predict m many.csv --json").json().as_array().unwrap().len(), 200_000);
+    let accuracy = folder.run("eval m few.csv --json").number("accuracy");
+    assert_eq!(folder.run_limited("ulimit -d 300000", "eval m many.csv --json").number("accuracy"), accuracy);
 }

@@ -77,6 +77,18 @@ fn json_lines_are_a_table() {
         (rows(&data), data.targets().names()),
         (vec![vec![1., 2., 7.], vec![3., 4., 7.]], &strings(&["a", "b"])[..])
     );
+    let late =
+        "{\"x\": 1, \"label\": \"a\"}\n".repeat(30_000) + r#"{"label": "\"\u00e9\",", "a\u0062": -2e0}"#;
+    let data = open("t.jsonl", late).says("\"ab\"").data();
+    assert_eq!(
+        (&rows(&data)[30_000], data.targets().names()),
+        (&vec![1., -2.], &strings(&["\"é\",", "a"])[..])
+    );
+    for line in
+        [r#"{"x": 1,}"#, r#"{"x": 01}"#, r#"{"x": 1} 2"#, r#"{1: 1}"#, "[1]", &r#"{"x":"#.repeat(9999)]
+    {
+        open("t.jsonl", line).refuses(&["line 1 is not a JSON object"]);
+    }
     open("t.jsonl", &text[..text.len() - 1]).refuses(&["t.jsonl: line 3"]);
     open("t.jsonl", text.replace("\"b\"", "null")).refuses(&["t.jsonl: row 2", "missing"]);
 }

@@ -1,5 +1,6 @@
 //! Tables and LIBSVM files, read through the public API.
 
+mod blocks;
 mod delimited;
 mod files;
 mod libsvm;

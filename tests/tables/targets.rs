@@ -62,6 +62,13 @@ fn label_sets_come_from_one_column_or_several() {
 }
 
 #[test]
+fn commas_between_labels_are_no_decimal_marks() {
+    let outcome = train("t.tsv", "x\tlabel\n1.234\t3,7\n2\t1,3\n", &task(Task::Multilabel));
+    assert_eq!(outcome.messages, "");
+    assert_eq!(rows(&outcome.data()), [[1.234], [2.]]);
+}
+
+#[test]
 fn regression_keeps_its_outputs_in_order_with_weights() {
     let options =
         ReadOptions { label: strings(&["z", "y"]), weight: Some("w".into()), ..task(Task::Regress) };

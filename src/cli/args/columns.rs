@@ -33,7 +33,7 @@ pub struct Columns {
     /// Columns whose values are numbers, even if they look like identifiers or codes
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     numeric: Vec<String>,
-    /// Labels for features in a .npy file
+    /// Labels for features in a .npy file or a sparse .npz
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
     /// For ranking: a table of winner,loser, as row numbers from 0 or values of --id

@@ -75,6 +75,15 @@ impl Archive {
         })
     }
 
+    pub(super) fn has(&self, role: &str) -> bool {
+        self.find(role).is_some()
+    }
+
+    /// Whether the array lies in the mapped file, rather than in an unpacked copy.
+    pub(super) fn maps(&self, array: &Array) -> bool {
+        self.buffer.as_ptr_range().contains(&array.bytes().as_ptr())
+    }
+
     /// The names of the arrays that have none of these roles.
     pub(super) fn others(&self, roles: &[&str]) -> Vec<&String> {
         let used: Vec<usize> = roles.iter().filter_map(|role| self.find(role)).collect();

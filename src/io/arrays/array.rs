@@ -1,5 +1,7 @@
 //! One stored array: its rows in either memory order, mapped in place or converted.
 
+use std::path::Path;
+
 use half::{bf16, f16};
 use rayon::prelude::*;
 
@@ -19,6 +21,7 @@ const FORTRAN_TILE: usize = 16;
 const LARGEST_EXACT: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
 
 /// An array seen as a matrix: its first axis gives the rows, and the others the columns in C order.
+#[derive(Clone)]
 pub(in crate::io) struct Array {
     buffer: Buffer,
     start: usize,
@@ -36,6 +39,8 @@ impl Array {
         mut layout: Layout,
         shape: Vec<usize>,
     ) -> Result<Self> {
+        // SciPy names a sparse format by a single text.
+        let shape = if shape.is_empty() && layout.is_text() { vec![1] } else { shape };
         let Some((&rows, others)) = shape.split_first() else {
             refuse!(Data, "it is a single value; save an array with one row for each example")
         };
@@ -58,6 +63,12 @@ impl Array {
         layout.fortran &= shape.iter().filter(|&&length| length > 1).count() > 1;
         layout.big_endian &= layout.size > 1 && layout.kind != Kind::Utf8;
         Ok(Self { buffer, start: bytes.start, layout, shape, rows, columns })
+    }
+
+    /// The same array in a new map of its file. The pages read through a map stay resident until it is dropped.
+    pub(super) fn remapped(&self, path: &Path) -> Result<Self> {
+        let bytes = self.start..self.start + self.bytes().len();
+        Self::new(Buffer::map(path)?, bytes, self.layout, self.shape.clone())
     }
 
     pub(in crate::io) fn bytes(&self) -> &[u8] {

@@ -1,7 +1,10 @@
 //! Joining the targets and the features of several files, as if they were one.
 
+use std::path::Path;
+
 use super::archive::Archive;
-use super::shard::Shard;
+use super::array::Array;
+use super::shard::{Features, Shard};
 use super::targets;
 use crate::data::sort_names;
 use crate::error::refuse;
@@ -56,26 +59,33 @@ fn stack(parts: Vec<Targets>) -> Result<Targets> {
 
 /// The features of the given rows, which rise through the shards. No other row is touched.
 pub(super) fn join_features(shards: &[Shard], mut rows: &[usize], request: &Request) -> Result<Matrix> {
-    let (mut parts, mut before) = (Vec::new(), 0);
+    let (mut dense, mut sparse, mut before) = (Vec::new(), Vec::new(), 0);
     for shard in shards {
         let own;
-        (own, rows) = rows.split_at(rows.partition_point(|&row| row < before + shard.features.rows));
-        if !own.is_empty() {
-            parts.push((shard, own.iter().map(|row| row - before).collect::<Vec<_>>()));
+        (own, rows) = rows.split_at(rows.partition_point(|&row| row < before + shard.features.rows()));
+        let own: Vec<usize> = own.iter().map(|row| row - before).collect();
+        match &shard.features {
+            _ if own.is_empty() => {}
+            Features::Mapped(array) => dense.push((shard.path, array.remapped(shard.path)?, own)),
+            Features::Unpacked(array) => dense.push((shard.path, array.clone(), own)),
+            Features::Sparse(matrix) => sparse.push(matrix.select(&own)),
         }
-        before += shard.features.rows;
+        before += shard.features.rows();
     }
-    let storages: Vec<Storage> = parts.iter().map(|(shard, rows)| shard.features.storage(rows)).collect();
+    if dense.is_empty() {
+        return Matrix::stack(&sparse);
+    }
+    let storages: Vec<Storage> = dense.iter().map(|(_, array, rows)| array.storage(rows)).collect();
     let mut storage = storages[0];
     if storages.iter().any(|&other| other != storage) {
         storage = if storages.contains(&Storage::F64) { Storage::F64 } else { Storage::F32 };
         request
             .note(format!("the shards differ in number type, so some are copied into memory as {storage:?}"));
     }
-    let checked = |(shard, rows): &(&Shard, Vec<usize>)| {
-        let matrix = shard.features.matrix(rows, storage).map_err(|error| error.in_file(shard.path))?;
-        matrix.check_finite_numbering(|row| rows[row]).map_err(|error| error.in_file(shard.path))?;
+    let checked = |(path, array, rows): &(&Path, Array, Vec<usize>)| {
+        let matrix = array.matrix(rows, storage).map_err(|error| error.in_file(path))?;
+        matrix.check_finite_numbering(|row| rows[row]).map_err(|error| error.in_file(path))?;
         Ok(matrix)
     };
-    Matrix::stack(&parts.iter().map(checked).collect::<Result<Vec<_>>>()?)
+    Matrix::stack(&dense.iter().map(checked).collect::<Result<Vec<_>>>()?)
 }

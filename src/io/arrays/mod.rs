@@ -5,6 +5,7 @@ mod array;
 mod join;
 mod layout;
 mod shard;
+mod sparse;
 mod targets;
 
 use std::path::PathBuf;
@@ -12,15 +13,20 @@ use std::path::PathBuf;
 pub(super) use archive::Archive;
 use join::{join_features, join_groups, join_targets};
 use rayon::prelude::*;
-use shard::{Shard, check_alike};
+use shard::{Features, Shard, check_alike};
 
+use super::blocks::Visitor;
 use super::labels::rank_within;
 use super::parallel::in_order;
 use super::quote::quote_some;
 use super::request::Request;
 use super::share::Share;
 use crate::data::pick;
-use crate::{Dataset, Result, Task};
+use crate::{Dataset, Inputs, Result, Targets, Task};
+
+/// The most features, and the most rows, in a block.
+const BLOCK_VALUES: usize = 1 << 23;
+const BLOCK_ROWS: usize = 1 << 16;
 
 /// Reads the files as consecutive rows of one data set.
 pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
@@ -29,10 +35,29 @@ pub(super) fn read(paths: &[PathBuf], request: &Request) -> Result<Dataset> {
     if request.share.size > 1 && paths.len() >= request.share.size && !across {
         let own = open(&paths[request.share.range(paths.len())?], request)?;
         if own[0].groups.is_none() {
-            return join(own, Share::WHOLE, request);
+            return Joined::new(own, request)?.share(Share::WHOLE, request);
         }
     }
-    join(open(paths, request)?, request.share, request)
+    Joined::new(open(paths, request)?, request)?.share(request.share, request)
+}
+
+/// Hands on the rows for a model, a block at a time.
+pub(super) fn read_blocks(
+    paths: &[PathBuf],
+    inputs: &Inputs,
+    request: &Request,
+    visit: Visitor,
+) -> Result<()> {
+    let all = Joined::new(open(paths, request)?, request)?;
+    let step = match all.shards[0].features {
+        Features::Sparse(_) => BLOCK_ROWS,
+        _ => BLOCK_VALUES.div_ceil(inputs.features.max(1)).min(BLOCK_ROWS),
+    };
+    for first in (0..all.count).step_by(step) {
+        let rows: Vec<usize> = (first..all.count.min(first + step)).collect();
+        visit(all.select(&rows, request)?, Vec::new())?;
+    }
+    Ok(())
 }
 
 fn open<'a>(paths: &'a [PathBuf], request: &Request) -> Result<Vec<Shard<'a>>> {
@@ -42,25 +67,45 @@ fn open<'a>(paths: &'a [PathBuf], request: &Request) -> Result<Vec<Shard<'a>>> {
     Ok(shards)
 }
 
-/// One share of the rows of all the shards.
-fn join(mut shards: Vec<Shard>, share: Share, request: &Request) -> Result<Dataset> {
-    let first = shards[0].path;
-    if !shards[0].unused.is_empty() {
-        request.note(format!("{}: arrays not used: {}", first.display(), quote_some(&shards[0].unused)));
+/// Shards, and all that their rows have besides features.
+struct Joined<'a> {
+    shards: Vec<Shard<'a>>,
+    count: usize,
+    targets: Targets,
+    weights: Option<Vec<f32>>,
+    groups: Option<Vec<u32>>,
+    times: Option<Vec<f64>>,
+}
+
+impl<'a> Joined<'a> {
+    fn new(mut shards: Vec<Shard<'a>>, request: &Request) -> Result<Self> {
+        let Shard { path, unused, .. } = &shards[0];
+        if !unused.is_empty() {
+            request.note(format!("{}: arrays not used: {}", path.display(), quote_some(unused)));
+        }
+        let count = shards.iter().map(|shard| shard.features.rows()).sum();
+        let (mut targets, groups) = (join_targets(&mut shards, count, request)?, join_groups(&mut shards)?);
+        if let Some(groups) = &groups {
+            rank_within(&mut targets, groups);
+        }
+        let weights: Option<Vec<_>> = shards.iter_mut().map(|shard| shard.weights.take()).collect();
+        let times: Option<Vec<_>> = shards.iter_mut().map(|shard| shard.times.take()).collect();
+        let (weights, times) = (weights.map(|parts| parts.concat()), times.map(|parts| parts.concat()));
+        Ok(Self { shards, count, targets, weights, groups, times })
     }
-    let count = shards.iter().map(|shard| shard.features.rows).sum();
-    let (mut targets, groups) = (join_targets(&mut shards, count, request)?, join_groups(&mut shards)?);
-    if let Some(groups) = &groups {
-        rank_within(&mut targets, groups);
+
+    fn share(&self, share: Share, request: &Request) -> Result<Dataset> {
+        let rows = share.rows(self.count, &self.targets, self.groups.as_deref());
+        self.select(&rows.map_err(|error| error.in_file(self.shards[0].path))?, request)
     }
-    let rows = share.rows(count, &targets, groups.as_deref()).map_err(|error| error.in_file(first))?;
-    let weights: Option<Vec<_>> = shards.iter_mut().map(|shard| shard.weights.take()).collect();
-    let times: Option<Vec<_>> = shards.iter_mut().map(|shard| shard.times.take()).collect();
-    let targets = if rows.len() == count { targets } else { targets.select(&rows) };
-    Ok(Dataset {
-        weights: weights.map(|parts| pick(&parts.concat(), &rows)),
-        times: times.map(|parts| pick(&parts.concat(), &rows)),
-        groups: groups.map(|groups| pick(&groups, &rows)),
-        ..Dataset::unchecked(join_features(&shards, &rows, request)?, targets)
-    })
+
+    /// The given rows, which must rise.
+    fn select(&self, rows: &[usize], request: &Request) -> Result<Dataset> {
+        Ok(Dataset {
+            weights: self.weights.as_ref().map(|weights| pick(weights, rows)),
+            groups: self.groups.as_ref().map(|groups| pick(groups, rows)),
+            times: self.times.as_ref().map(|times| pick(times, rows)),
+            ..Dataset::unchecked(join_features(&self.shards, rows, request)?, self.targets.select(rows))
+        })
+    }
 }

@@ -4,16 +4,17 @@ use std::path::Path;
 
 use super::archive::{Archive, about};
 use super::array::Array;
-use super::targets;
+use super::{sparse, targets};
 use crate::data::{check_times, check_weights};
 use crate::error::refuse;
 use crate::io::request::Request;
-use crate::{Result, Targets, Task};
+use crate::message::option;
+use crate::{Matrix, Result, Targets, Task};
 
 /// One file's arrays. Its features are not yet touched.
 pub(super) struct Shard<'a> {
     pub path: &'a Path,
-    pub features: Array,
+    pub features: Features,
     pub targets: Targets,
     pub weights: Option<Vec<f32>>,
     /// Groups, held as classes so that shards are joined by name.
@@ -23,14 +24,41 @@ pub(super) struct Shard<'a> {
     pub unused: Vec<String>,
 }
 
+/// Where a file's features are.
+pub(super) enum Features {
+    Mapped(Array),
+    Unpacked(Array),
+    Sparse(Matrix),
+}
+
+impl Features {
+    fn of(archive: &Archive, request: &Request) -> Result<Self> {
+        if sparse::is_held_by(archive) {
+            return sparse::read(archive, request).map(Self::Sparse);
+        }
+        let array = archive.require("features")?;
+        if array.layout.is_text() {
+            refuse!(Data, "`features` holds texts; save numbers, or a table as .csv or .parquet");
+        }
+        Ok(if archive.maps(&array) { Self::Mapped(array) } else { Self::Unpacked(array) })
+    }
+
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Mapped(array) | Self::Unpacked(array) => array.rows,
+            Self::Sparse(matrix) => matrix.rows(),
+        }
+    }
+}
+
 impl<'a> Shard<'a> {
     pub fn open(path: &'a Path, request: &Request) -> Result<Self> {
         let archive = Archive::open(path, "features")?;
-        let features = archive.require("features")?;
-        if features.layout.is_text() {
-            refuse!(Data, "`features` holds texts; save numbers, or a table as .csv or .parquet");
-        }
+        let features = Features::of(&archive, request)?;
         let mut roles = vec!["features", "weights", "groups", "times"];
+        if let Features::Sparse(_) = features {
+            roles.extend(sparse::PARTS);
+        }
         let mut shard = Self {
             path,
             features,
@@ -41,7 +69,10 @@ impl<'a> Shard<'a> {
             unused: Vec::new(),
         };
         if let Some(task) = request.labelled_task().filter(|_| request.options.labels.is_none()) {
-            shard.targets = targets::read(&archive, shard.features.rows, task, request)?;
+            if matches!(shard.features, Features::Sparse(_)) && !archive.has("labels") {
+                refuse!(Data, ["a sparse matrix holds no labels; pass ", option("ReadOptions::labels")]);
+            }
+            shard.targets = targets::read(&archive, shard.features.rows(), task, request)?;
             roles.push("labels");
         }
         if request.task().is_none() {
@@ -72,7 +103,7 @@ impl<'a> Shard<'a> {
 
     /// An optional array with one value for each row.
     fn column(&self, archive: &Archive, role: &str) -> Result<Option<Array>> {
-        let rows = self.features.rows;
+        let rows = self.features.rows();
         match archive.get(role)? {
             Some(array) if (array.rows, array.columns) != (rows, 1) => {
                 refuse!(
@@ -89,7 +120,10 @@ impl<'a> Shard<'a> {
 /// Refuses shards that cannot be joined.
 pub(super) fn check_alike(shards: &[Shard]) -> Result<()> {
     let contents = |shard: &Shard| {
-        let mut contents = format!("{} features", shard.features.columns);
+        let mut contents = match &shard.features {
+            Features::Mapped(array) | Features::Unpacked(array) => format!("{} features", array.columns),
+            Features::Sparse(matrix) => format!("{} sparse features", matrix.columns()),
+        };
         if let Targets::Values { names, .. } = &shard.targets {
             contents += &format!(", {} target(s)", names.len());
         }

@@ -1,6 +1,5 @@
 //! Parsing the lines of a LIBSVM file.
 
-use std::io::Read;
 use std::ops::Range;
 
 use crate::error::refuse;
@@ -10,10 +9,10 @@ use crate::io::text::RowFile;
 use crate::io::words::Words;
 use crate::matrix::LARGEST;
 use crate::message::{message, setting};
-use crate::{Error, Message, Result, Task};
+use crate::{Message, Result, Task};
 
 /// The largest feature index. A model holds a weight for every index up to the largest in its data.
-const LARGEST_INDEX: u64 = 1 << 26;
+pub(in crate::io) const LARGEST_INDEX: u64 = 1 << 26;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// What a message offers for a line that is not understood.
 pub(super) const EXAMPLE: &str = "a line must look like `1 3:0.5 17:2`";
@@ -37,10 +36,7 @@ pub(super) struct Rows {
 impl Rows {
     /// Parses a run of whole lines. Labels are read only if there is a `task`.
     pub fn read(file: &RowFile, piece: Range<u64>, task: Option<Task>) -> Result<Self> {
-        let mut text = Vec::with_capacity((piece.end - piece.start) as usize);
-        file.read(piece.clone())
-            .and_then(|mut bytes| bytes.read_to_end(&mut text))
-            .map_err(Error::io(&file.path))?;
+        let text = file.read_piece(piece.clone())?;
         let entries = memchr::memchr_iter(b':', &text).count();
         let (indices, values) = (Vec::with_capacity(entries), Vec::with_capacity(entries));
         let mut rows = Self { indices, values, ..Self::default() };

@@ -4,17 +4,18 @@ use std::path::Path;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
-use arrow_array::{Array, ArrayRef, Float64Array, LargeListArray, LargeStringArray};
+use arrow_array::{Array, ArrayRef, Float64Array, LargeListArray, LargeStringArray, RecordBatch};
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType, TimeUnit};
 use rayon::prelude::*;
 
 use super::cell::{Cell, Kind, Notation};
 use super::field::Field;
-use super::file::Place;
+use super::file::{Place, Steps};
 use super::part::Part;
 use crate::error::refuse;
 use crate::io::guard::guarded;
+use crate::io::lines::Portion;
 use crate::io::parallel::in_order;
 use crate::io::parquet_file::{ParquetFile, damaged};
 use crate::io::quote::quote;
@@ -82,52 +83,73 @@ impl Columnar {
             .map_err(damaged)
     }
 
-    /// Reads `fields`, which are in the given `columns`.
-    pub fn scan(&self, fields: &[Field], columns: &[Place]) -> Result<Vec<Part>> {
-        // Arrow's casts and accessors can panic on damaged arrays, as its decoder can.
-        let read =
-            |group| guarded(|| Ok::<_, Error>(self.read_group(group, fields, columns))).map_err(damaged)?;
-        let groups = 0..self.0.group_sizes().len();
-        Ok(in_order(groups.into_par_iter().map(read))?.into_iter().flatten().collect())
+    /// Reads `fields`, which are in the given `columns`. Each step gives the rows of some row groups, which are
+    /// decoded side by side, or else a part of a group that is too large to hold.
+    pub fn scan<'a>(&'a self, fields: &'a [Field], columns: Vec<Place<'a>>, portion: Portion) -> Steps<'a> {
+        let groups = self.0.group_sizes().len();
+        let largest = self.0.group_sizes().max().unwrap_or(0).saturating_mul(width(fields));
+        if portion == Portion::Block && largest > PART_CELLS {
+            let parts = (0..groups).flat_map(move |group| self.parts(group, fields, columns.clone()));
+            return Box::new(parts.map(|part| Ok(vec![part?])));
+        }
+        let at_a_time = if portion == Portion::Whole { groups.max(1) } else { rayon::current_num_threads() };
+        Box::new((0..groups).step_by(at_a_time).map(move |first| {
+            let groups = (first..groups.min(first + at_a_time)).into_par_iter();
+            let read = |group| self.parts(group, fields, columns.clone()).collect::<Result<Vec<_>>>();
+            Ok(in_order(groups.map(read))?.into_iter().flatten().collect())
+        }))
     }
 
-    fn read_group(&self, group: usize, fields: &[Field], columns: &[Place]) -> Result<Vec<Part>> {
+    /// The rows of one group, about [`PART_CELLS`] cells at a time.
+    fn parts<'a>(
+        &'a self,
+        group: usize,
+        fields: &'a [Field],
+        columns: Vec<Place<'a>>,
+    ) -> Box<dyn Iterator<Item = Result<Part>> + 'a> {
         let stored = |place: &Place| if let Place::Stored(column) = place { Some(*column) } else { None };
         let mut projected: Vec<usize> = columns.iter().filter_map(stored).collect();
         projected.sort_unstable();
         projected.dedup();
-        let width = fields.iter().map(|field| field.kind.numbers().max(1)).fold(1, usize::saturating_add);
-        let batch_rows = (BATCH_CELLS / width).max(FEWEST_BATCH_ROWS);
-        let batches =
-            self.0.batches(&projected, |all| all.with_row_groups(vec![group]).with_batch_size(batch_rows))?;
-        let (mut parts, mut part) = (Vec::<Part>::new(), Part::new(fields));
-        for batch in batches {
-            let batch = batch?;
-            let decode = |(field, place): (&Field, &Place)| {
-                let column = match place {
-                    Place::Stored(column) => column,
-                    Place::Constant(text) => return Ok(Decoded::Constant((*text).to_owned())),
-                };
-                let array = batch.column(projected.partition_point(|other| other < column));
-                Decoded::new(array, field.kind)
-                    .or_else(|cause| refuse!(Data, "column {} cannot be used: {cause}", quote(&field.name)))
-            };
-            let decoded = fields.iter().zip(columns).map(decode).collect::<Result<Vec<_>>>()?;
-            for row in 0..batch.num_rows() {
-                let cells = decoded.iter().map(|cells| cells.at(row));
-                if let Err(cause) = part.push(fields, cells, Notation::Point) {
-                    let earlier = self.0.group_sizes().take(group).chain(parts.iter().map(|part| part.rows));
-                    let row = earlier.fold(part.rows, usize::saturating_add);
-                    refuse!(Data, ["row {row} (counting from 0): ", cause]);
+        let batch_rows = (BATCH_CELLS / width(fields)).max(FEWEST_BATCH_ROWS);
+        let part_rows = PART_CELLS / width(fields);
+        let mut batches = match self
+            .0
+            .batches(&projected, move |all| all.with_row_groups(vec![group]).with_batch_size(batch_rows))
+        {
+            Ok(batches) => batches,
+            Err(error) => return Box::new(std::iter::once(Err(error))),
+        };
+        let mut rows_before = self.0.group_sizes().take(group).fold(0, usize::saturating_add);
+        let mut next_part = move || {
+            let mut part = Part::new(fields);
+            while part.rows <= part_rows
+                && let Some(batch) = batches.next().transpose()?
+            {
+                let decode = |(field, place)| Decoded::of(&batch, &projected, field, place);
+                let decoded = fields.iter().zip(&columns).map(decode).collect::<Result<Vec<_>>>()?;
+                for row in 0..batch.num_rows() {
+                    if let Err(cause) =
+                        part.push(fields, decoded.iter().map(|cells| cells.at(row)), Notation::Point)
+                    {
+                        let row = rows_before.saturating_add(part.rows);
+                        refuse!(Data, ["row {row} (counting from 0): ", cause]);
+                    }
                 }
             }
-            if part.rows >= PART_CELLS / width {
-                parts.push(std::mem::replace(&mut part, Part::new(fields)).finish());
-            }
-        }
-        parts.extend((part.rows > 0).then(|| part.finish()));
-        Ok(parts)
+            rows_before = rows_before.saturating_add(part.rows);
+            Ok((part.rows > 0).then(|| part.finish()))
+        };
+        // Arrow's casts and accessors can panic on damaged arrays, as its decoder can.
+        Box::new(std::iter::from_fn(move || {
+            guarded(|| Ok::<_, Error>(next_part())).unwrap_or_else(|cause| Err(damaged(cause))).transpose()
+        }))
     }
+}
+
+/// The cells in a row, counting each number of a list.
+fn width(fields: &[Field]) -> usize {
+    fields.iter().map(|field| field.kind.numbers().max(1)).fold(1, usize::saturating_add)
 }
 
 fn is_time(stored: &DataType) -> bool {
@@ -180,6 +202,16 @@ enum Decoded {
 }
 
 impl Decoded {
+    /// A field of a batch that has the `projected` columns.
+    fn of(batch: &RecordBatch, projected: &[usize], field: &Field, place: &Place) -> Result<Self> {
+        let column = match place {
+            Place::Stored(column) => projected.partition_point(|other| other < column),
+            Place::Constant(text) => return Ok(Self::Constant((*text).to_owned())),
+        };
+        Self::new(batch.column(column), field.kind)
+            .or_else(|cause| refuse!(Data, "column {} cannot be used: {cause}", quote(&field.name)))
+    }
+
     fn new(array: &ArrayRef, kind: Kind) -> Result<Self, ArrowError> {
         let stored = array.data_type();
         Ok(match kind {

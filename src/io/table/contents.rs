@@ -8,10 +8,10 @@ use super::cell::Kind;
 use super::field::Field;
 use super::file::TableFile;
 use super::part::{Numbers, Part};
-use crate::error::refuse;
+use crate::io::lines::Portion;
 use crate::io::parallel::in_order;
 use crate::io::words::Words;
-use crate::{Observer, Result};
+use crate::{Error, Observer, Result};
 
 /// Where the cells of one field are.
 pub(super) enum Store {
@@ -40,14 +40,43 @@ pub(super) struct Contents {
     pub gaps: BTreeMap<usize, usize>,
 }
 
+fn no_rows(files: &[TableFile]) -> Error {
+    Error::Data(format!("{}: there are no rows below the header", files[0].source.path.display()).into())
+}
+
+impl Store {
+    /// The cells of a field of text.
+    pub fn words(&self) -> &Words {
+        let Self::Words(words) = self else { unreachable!("the field is read as text") };
+        words
+    }
+}
+
 impl Contents {
     /// Parses `fields` from the files, on all cores.
     pub fn read(files: &[TableFile], fields: &[Field], observer: Observer) -> Result<Self> {
-        let scanned = in_order(files.par_iter().map(|file| file.scan(fields, observer)))?;
-        let parts: Vec<Part> = scanned.into_iter().flatten().collect();
-        let Some(first) = parts.first() else {
-            refuse!(Data, "{}: there are no rows below the header", files[0].source.path.display());
-        };
+        let scan =
+            |file: &TableFile| file.scan(fields, Portion::Whole, observer)?.collect::<Result<Vec<_>>>();
+        let parts = in_order(files.par_iter().map(scan))?.into_iter().flatten().flatten().collect();
+        Self::join(parts, fields).ok_or_else(|| no_rows(files))
+    }
+
+    /// Parses `fields` a block at a time, once every file is known to have them.
+    pub fn in_blocks<'a>(
+        files: &'a [TableFile],
+        fields: &'a [Field],
+        observer: Observer<'a>,
+    ) -> Result<impl Iterator<Item = Result<Self>>> {
+        let scans = files.iter().map(|file| file.scan(fields, Portion::Block, observer));
+        let steps = scans.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        let mut blocks = steps.filter_map(|parts| parts.map(|parts| Self::join(parts, fields)).transpose());
+        let first = blocks.next().ok_or_else(|| no_rows(files))?;
+        Ok(std::iter::once(first).chain(blocks))
+    }
+
+    /// The rows of consecutive parts, if there are any.
+    pub fn join(parts: Vec<Part>, fields: &[Field]) -> Option<Self> {
+        let first = parts.first()?;
         let join_words = |at: usize| {
             let mut all = Words::default();
             parts.iter().for_each(|part| all.append(&part.words[at]));
@@ -73,7 +102,7 @@ impl Contents {
             all.blocks.push(Block { rows: all.rows..all.rows + part.rows, numbers: part.numbers });
             all.rows += part.rows;
         }
-        Ok(all)
+        Some(all)
     }
 
     /// The filled cells at one place in the rows of the blocks.

@@ -13,8 +13,7 @@ use super::field::Field;
 use super::file::Place;
 use super::layout::{self, Layout};
 use super::part::Part;
-use crate::error::refuse;
-use crate::io::lines::{self, LONGEST_ROW};
+use crate::io::lines::{self, LONGEST_ROW, Portion};
 use crate::io::text::RowFile;
 use crate::message::message;
 use crate::{Error, Event, Message, Observer, Result};
@@ -43,49 +42,109 @@ enum Fault {
     Row { start: u64, cause: Message },
 }
 
-/// Reads `fields`, which are in the given `columns`.
-pub(super) fn scan(
-    file: &RowFile,
-    layout: &Layout,
-    fields: &[Field],
-    columns: &[Place],
-    observer: Observer,
-) -> Result<Vec<Part>> {
-    let ranges = lines::pieces(file, layout.start)?;
-    let read = |bytes: Range<u64>| read_piece(file, bytes, layout, fields, columns);
-    let guesses: Vec<_> = ranges.par_iter().cloned().map(read).collect();
-    let (mut parts, mut unfinished, mut blanks, mut total) = (Vec::new(), None, 0, None);
-    for (bytes, guess) in ranges.into_iter().zip(guesses) {
-        let piece = match unfinished {
-            None => guess,
-            Some(start) if bytes.start - start > LONGEST_QUOTED_ROW => break,
-            Some(start) => read(start..bytes.end),
-        };
-        let piece = piece.map_err(|fault| match fault {
-            Fault::Io(cause) => Error::io(&file.path)(cause),
-            Fault::Row { start, cause } => Error::Data(message![lines::place(file, start), ": ", cause]),
-        })?;
-        (unfinished, blanks) = (piece.unfinished, blanks + piece.blanks);
-        if piece.part.rows > 0 {
-            total = piece.total;
-            parts.push(piece.part);
+/// A pass over a file, which gives the rows of some pieces at each step.
+pub(super) struct Scan<'a> {
+    file: &'a RowFile,
+    layout: &'a Layout,
+    fields: &'a [Field],
+    columns: Vec<Place<'a>>,
+    observer: Observer<'a>,
+    pieces: std::vec::IntoIter<Range<u64>>,
+    at_a_time: usize,
+    /// As in [`Piece`], for all pieces so far.
+    unfinished: Option<u64>,
+    blanks: usize,
+    total: Option<u64>,
+}
+
+impl<'a> Scan<'a> {
+    /// Reads `fields`, which are in the given `columns`.
+    pub fn new(
+        file: &'a RowFile,
+        layout: &'a Layout,
+        fields: &'a [Field],
+        columns: Vec<Place<'a>>,
+        portion: Portion,
+        observer: Observer<'a>,
+    ) -> Result<Self> {
+        let pieces = lines::pieces(file, layout.start, portion)?.into_iter();
+        let at_a_time = if portion == Portion::Whole { usize::MAX } else { lines::pieces_at_a_time() };
+        Ok(Self {
+            file,
+            layout,
+            fields,
+            columns,
+            observer,
+            pieces,
+            at_a_time,
+            unfinished: None,
+            blanks: 0,
+            total: None,
+        })
+    }
+
+    fn step(&mut self) -> Result<Vec<Part>> {
+        let (file, mut parts) = (self.file, Vec::new());
+        let ranges: Vec<_> = self.pieces.by_ref().take(self.at_a_time).collect();
+        let read = |bytes: Range<u64>| read_piece(file, bytes, self.layout, self.fields, &self.columns);
+        let guesses: Vec<_> = ranges.par_iter().cloned().map(read).collect();
+        for (bytes, guess) in ranges.into_iter().zip(guesses) {
+            let piece = match self.unfinished {
+                None => guess,
+                Some(start) if bytes.start - start > LONGEST_QUOTED_ROW => Err(unclosed(start)),
+                Some(start) => read(start..bytes.end),
+            };
+            let piece = piece.map_err(|fault| fault.explain(file))?;
+            self.unfinished = piece.unfinished;
+            self.blanks += piece.blanks;
+            if piece.part.rows > 0 {
+                self.total = piece.total;
+                parts.push(piece.part);
+            }
+        }
+        if self.pieces.len() == 0 {
+            self.finish()?;
+        }
+        Ok(parts)
+    }
+
+    fn finish(&self) -> Result<()> {
+        if let Some(start) = self.unfinished {
+            return Err(unclosed(start).explain(self.file));
+        }
+        if self.blanks > 0 {
+            let (path, blanks) = (self.file.path.display(), self.blanks);
+            (self.observer)(Event::Note(&message!["{path}: skipped {blanks} row(s) with every cell empty"]));
+        }
+        if let Some(start) = self.total {
+            let place = lines::place(self.file, start);
+            (self.observer)(Event::Warning(&message![
+                "{place} looks like a row of totals; if it is one, delete it"
+            ]));
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for Scan<'_> {
+    type Item = Result<Vec<Part>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (self.pieces.len() > 0).then(|| self.step())
+    }
+}
+
+fn unclosed(start: u64) -> Fault {
+    Fault::Row { start, cause: "a quote is opened but not closed; close or remove it".into() }
+}
+
+impl Fault {
+    fn explain(self, file: &RowFile) -> Error {
+        match self {
+            Self::Io(cause) => Error::io(&file.path)(cause),
+            Self::Row { start, cause } => Error::Data(message![lines::place(file, start), ": ", cause]),
         }
     }
-    if let Some(start) = unfinished {
-        refuse!(Data, "{}: a quote is opened but not closed; close or remove it", lines::place(file, start));
-    }
-    if blanks > 0 {
-        observer(Event::Note(
-            &format!("{}: skipped {blanks} row(s) with every cell empty", file.path.display()).into(),
-        ));
-    }
-    if let Some(start) = total {
-        let place = lines::place(file, start);
-        observer(Event::Warning(
-            &format!("{place} looks like a row of totals; if it is one, delete it").into(),
-        ));
-    }
-    Ok(parts)
 }
 
 fn read_piece(
@@ -124,7 +183,10 @@ fn read_piece(
             );
             return Err(Fault::Row { start, cause: cause.into() });
         }
-        if !file.is_converted()
+        // Besides its cells, a row without quotes takes only its separators and up to two bytes of line break.
+        let taken = bytes.start + reader.position().byte() - start;
+        if taken > (record.as_slice().len() + record.len() + 1) as u64
+            && !file.is_converted()
             && memchr::memchr2(b'\n', b'\r', record.as_slice()).is_some()
             && record.iter().enumerate().any(|(column, cell)| layout.holds_rows(column, cell, record.len()))
         {

@@ -4,15 +4,19 @@ use rayon::prelude::*;
 
 use super::contents::{Block, Contents, Store};
 use super::part::{Numbers, fits_single};
+use super::reading::Plan;
 use crate::error::refuse;
 use crate::io::quote::{quote, quote_some};
 use crate::io::spelling::Lookup;
 use crate::io::words::Words;
-use crate::message::option;
-use crate::{Column, Element, Event, Matrix, Observer, Result};
+use crate::message::{message, option};
+use crate::{Column, Element, Event, Matrix, Observer, Result, Schema};
 
 /// The most 0/1 features, over all rows, that text columns may become in a dense matrix.
 const MOST_INDICATORS: usize = 1 << 32;
+
+/// The most columns, or values of one column, that a message names.
+const SHOWN: usize = 10;
 
 /// How one column becomes the features from `first` on.
 struct Step<'a> {
@@ -27,110 +31,141 @@ enum Rule<'a> {
     Indicate { codes: &'a [u32], categories: Vec<Option<usize>> },
 }
 
-struct Encoder<'a> {
+/// The steps for one set of contents.
+struct Recipe<'a> {
     steps: Vec<Step<'a>>,
     /// The numbers in a row of a block, and the features in a row of the matrix.
     width: usize,
     features: usize,
 }
 
-/// The features of `columns`, which describe the first stores. The blocks are used up.
-pub(super) fn matrix(
-    columns: &[Option<Column>],
-    contents: &mut Contents,
-    sparse: bool,
-    observer: Observer,
-) -> Result<Matrix> {
-    let blocks = std::mem::take(&mut contents.blocks);
-    let mut encoder = Encoder { steps: Vec::new(), width: contents.width, features: 0 };
-    let mut filled = Vec::new();
-    // Whether `f32` holds every feature exactly.
-    let mut single = blocks.iter().all(|block| matches!(block.numbers, Numbers::Single(_)));
-    for (column, store) in columns.iter().zip(&contents.stores) {
-        let Some(column) = column else { continue };
-        let rule = match (column, store) {
-            (Column::Text { name, categories }, Store::Words(words)) => {
-                Rule::Indicate { codes: &words.codes, categories: look_up(name, words, categories, observer) }
-            }
-            (Column::Number { name, fill } | Column::Time { name, fill }, &Store::Blocks(place)) => {
-                if let Some(count) = contents.gaps.get(&place) {
-                    filled.push(format!("{count} in {} with {fill}", quote(name)));
-                    single &= fits_single(*fill);
+/// Makes the features of a table's rows, at once or block by block, and remembers the cells to tell of.
+pub(super) struct Encoder<'a> {
+    pub plan: &'a Plan,
+    /// For each of the plan's columns.
+    memos: Vec<Memo>,
+}
+
+#[derive(Default)]
+struct Memo {
+    categories: Option<Lookup>,
+    /// The cells that were empty, or of no known category, and the first few of the latter.
+    cells: usize,
+    unseen: Vec<String>,
+}
+
+impl Memo {
+    /// The category of each distinct text.
+    fn look_up(&mut self, words: &Words, categories: &[String]) -> Vec<Option<usize>> {
+        let lookup = self.categories.get_or_insert_with(|| Lookup::new(categories));
+        let found: Vec<Option<usize>> = words.names.iter().map(|name| lookup.find(name)).collect();
+        if found.contains(&None) {
+            for ((name, count), _) in words.counts().zip(&found).filter(|(_, place)| place.is_none()) {
+                self.cells += count;
+                if self.unseen.len() < SHOWN && !self.unseen.iter().any(|other| other == name) {
+                    self.unseen.push(name.to_owned());
                 }
-                Rule::Copy { places: place..place + 1, fill: *fill }
             }
-            (_, &Store::Blocks(place)) => Rule::Copy { places: place..place + column.features(), fill: 0.0 },
-            _ => unreachable!("a column is read as the kind that describes it"),
-        };
-        encoder.steps.push(Step { first: encoder.features, rule });
-        encoder.features += column.features();
+        }
+        found
     }
-    report_filled(&filled, observer);
-    if encoder.features == 0 {
-        refuse!(
-            Data,
-            "no column is left to be a feature; the table needs one besides its labels and identifiers"
-        );
+}
+
+impl<'a> Encoder<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        Self { plan, memos: plan.columns.iter().map(|_| Memo::default()).collect() }
     }
-    if sparse {
-        return encoder.sparse(blocks);
-    }
-    let indicators = encoder.features.saturating_sub(encoder.width);
-    if indicators.saturating_mul(contents.rows) > MOST_INDICATORS {
-        let rows = contents.rows;
-        refuse!(
-            Data,
-            [
-                "{rows} rows of {indicators} 0/1 features are over the limit of {MOST_INDICATORS} in all; use \
+
+    /// The features in the first stores. The blocks are used up.
+    pub fn matrix(&mut self, contents: &mut Contents) -> Result<Matrix> {
+        let blocks = std::mem::take(&mut contents.blocks);
+        let mut recipe = Recipe { steps: Vec::new(), width: contents.width, features: 0 };
+        // Whether `f32` holds every feature exactly.
+        let mut single = blocks.iter().all(|block| matches!(block.numbers, Numbers::Single(_)));
+        for ((column, store), memo) in self.plan.columns.iter().zip(&contents.stores).zip(&mut self.memos) {
+            let Some(column) = column else { continue };
+            let rule = match (column, store) {
+                (Column::Text { categories, .. }, Store::Words(words)) => {
+                    Rule::Indicate { codes: &words.codes, categories: memo.look_up(words, categories) }
+                }
+                (Column::Number { fill, .. } | Column::Time { fill, .. }, &Store::Blocks(place)) => {
+                    if let Some(count) = contents.gaps.get(&place) {
+                        memo.cells += count;
+                        single &= fits_single(*fill);
+                    }
+                    Rule::Copy { places: place..place + 1, fill: *fill }
+                }
+                (_, &Store::Blocks(place)) => {
+                    Rule::Copy { places: place..place + column.features(), fill: 0.0 }
+                }
+                _ => unreachable!("a column is read as the kind that describes it"),
+            };
+            recipe.steps.push(Step { first: recipe.features, rule });
+            recipe.features += column.features();
+        }
+        if recipe.features == 0 {
+            refuse!(
+                Data,
+                "no column is left to be a feature; the table needs one besides its labels and identifiers"
+            );
+        }
+        if matches!(&self.plan.schema, Schema::Table(table) if table.sparse) {
+            return recipe.sparse(blocks);
+        }
+        let indicators = recipe.features.saturating_sub(recipe.width);
+        if indicators.saturating_mul(contents.rows) > MOST_INDICATORS {
+            let rows = contents.rows;
+            refuse!(
+                Data,
+                [
+                    "{rows} rows of {indicators} 0/1 features are over the limit of {MOST_INDICATORS} in all; use \
                  fewer rows at a time, or train with the widest text columns under ",
-                option("ignore")
-            ]
-        );
+                    option("ignore")
+                ]
+            );
+        }
+        let only_copies = recipe.steps.iter().all(|step| matches!(step.rule, Rule::Copy { .. }));
+        let is_complete = only_copies && recipe.features == recipe.width && contents.gaps.is_empty();
+        let shard = |block: Block| match block.numbers {
+            Numbers::Single(numbers) if is_complete && single => Matrix::from_vec(numbers, recipe.features),
+            Numbers::Double(numbers) if is_complete => Matrix::from_vec(numbers, recipe.features),
+            _ if recipe.width == 0 => recipe.dense(&block, |number| number as u8),
+            _ if single => recipe.dense(&block, |number| number as f32),
+            _ => recipe.dense(&block, |number| number),
+        };
+        Matrix::stack(&blocks.into_par_iter().map(shard).collect::<Result<Vec<_>>>()?)
     }
-    let only_copies = encoder.steps.iter().all(|step| matches!(step.rule, Rule::Copy { .. }));
-    let is_complete = only_copies && encoder.features == encoder.width && contents.gaps.is_empty();
-    let shard = |block: Block| match block.numbers {
-        Numbers::Single(numbers) if is_complete && single => Matrix::from_vec(numbers, encoder.features),
-        Numbers::Double(numbers) if is_complete => Matrix::from_vec(numbers, encoder.features),
-        _ if encoder.width == 0 => encoder.dense(&block, |number| number as u8),
-        _ if single => encoder.dense(&block, |number| number as f32),
-        _ => encoder.dense(&block, |number| number),
-    };
-    Matrix::stack(&blocks.into_par_iter().map(shard).collect::<Result<Vec<_>>>()?)
+
+    /// Tells of the cells that were filled, and warns of those that had no category.
+    pub fn report(&self, observer: Observer) {
+        let mut filled = Vec::new();
+        for (column, Memo { cells, unseen, .. }) in self.plan.columns.iter().zip(&self.memos) {
+            match column.as_ref().filter(|_| *cells > 0) {
+                Some(Column::Number { name, fill } | Column::Time { name, fill }) => {
+                    filled.push(format!("{cells} in {} with {fill}", quote(name)));
+                }
+                Some(column) => observer(Event::Warning(&message![
+                    "column ",
+                    quote(column.name()),
+                    " has values not seen in training in {cells} row(s), which count as none of its categories",
+                    if unseen.len() < SHOWN { ": " } else { ", such as " },
+                    quote_some(unseen)
+                ])),
+                None => {}
+            }
+        }
+        if filled.is_empty() {
+            return;
+        }
+        let mut list = filled[..filled.len().min(SHOWN)].join(", ");
+        if filled.len() > SHOWN {
+            list += &format!(", and in {} more columns", filled.len() - SHOWN);
+        }
+        observer(Event::Note(&message!["filled empty cells with their column's median in training: {list}"]));
+    }
 }
 
-fn report_filled(filled: &[String], observer: Observer) {
-    const SHOWN: usize = 10;
-    if filled.is_empty() {
-        return;
-    }
-    let mut list = filled[..filled.len().min(SHOWN)].join(", ");
-    if filled.len() > SHOWN {
-        list += &format!(", and in {} more columns", filled.len() - SHOWN);
-    }
-    observer(Event::Note(
-        &format!("filled empty cells with their column's median in training: {list}").into(),
-    ));
-}
-
-/// The category of each distinct text, with a warning about those that have none.
-fn look_up(column: &str, words: &Words, categories: &[String], observer: Observer) -> Vec<Option<usize>> {
-    let lookup = Lookup::new(categories);
-    let found: Vec<Option<usize>> = words.names.iter().map(|name| lookup.find(name)).collect();
-    let unseen = words.counts().zip(&found).filter(|(_, place)| place.is_none());
-    let (names, counts): (Vec<&str>, Vec<usize>) = unseen.map(|(word, _)| word).unzip();
-    if !names.is_empty() {
-        observer(Event::Warning(&format!(
-            "column {} has values not seen in training in {} row(s), which count as none of its categories: {}",
-            quote(column),
-            counts.iter().sum::<usize>(),
-            quote_some(&names)
-        ).into()));
-    }
-    found
-}
-
-impl Encoder<'_> {
+impl Recipe<'_> {
     /// Calls `write` with each feature of a row that may be non-zero, in order.
     #[inline]
     fn visit(&self, block: &Block, row: usize, mut write: impl FnMut(usize, f64)) {

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use super::cell::{Kind, Notation};
 use super::columnar::Columnar;
-use super::delimited;
+use super::delimited::Scan;
 use super::field::Field;
 use super::layout::Layout;
 use super::part::Part;
 use super::partition::Partition;
 use crate::error::refuse;
+use crate::io::lines::Portion;
 use crate::io::options;
 use crate::io::quote::{quote, quote_some};
 use crate::io::spelling::fold;
@@ -37,6 +38,9 @@ pub(super) enum Place<'a> {
     Stored(usize),
     Constant(&'a str),
 }
+
+/// Consecutive runs of a file's rows. Nothing is to be asked of it after an error.
+pub(super) type Steps<'a> = Box<dyn Iterator<Item = Result<Vec<Part>>> + 'a>;
 
 enum Format {
     Delimited(Layout),
@@ -81,6 +85,16 @@ impl TableFile {
 
     fn partition(&self, column: usize) -> Option<&Partition> {
         self.partitions.get(column.checked_sub(self.names.len() - self.partitions.len())?)
+    }
+
+    /// Finds the decimal mark of delimited text, passing over the columns of these names.
+    pub fn find_notation(&mut self, lists: &[&str], observer: Observer) {
+        let lists: Vec<usize> = lists.iter().filter_map(|name| self.find(name).ok()).collect();
+        if let Format::Delimited(layout) = &mut self.format
+            && !self.source.is_converted()
+        {
+            layout.notation = layout.find_notation(&self.source, &lists, observer);
+        }
     }
 
     pub fn has_decimal_commas(&self) -> bool {
@@ -174,17 +188,25 @@ impl TableFile {
             && matches!(&self.format, Format::Parquet(file) if file.is_categorical(column))
     }
 
-    /// Reads the fields from every row.
-    pub fn scan(&self, fields: &[Field], observer: Observer) -> Result<Vec<Part>> {
+    /// Reads the fields from every row, a portion at each step.
+    pub fn scan<'a>(
+        &'a self,
+        fields: &'a [Field],
+        portion: Portion,
+        observer: Observer<'a>,
+    ) -> Result<Steps<'a>> {
         let place =
             |column| self.partition(column).map_or(Place::Stored(column), |key| Place::Constant(&key.value));
         let columns =
             fields.iter().map(|field| self.find(&field.name).map(place)).collect::<Result<Vec<_>>>()?;
-        match &self.format {
-            Format::Delimited(layout) => delimited::scan(&self.source, layout, fields, &columns, observer),
-            Format::Parquet(file) => {
-                file.scan(fields, &columns).map_err(|error| error.in_file(&self.source.path))
+        Ok(match &self.format {
+            Format::Delimited(layout) => {
+                Box::new(Scan::new(&self.source, layout, fields, columns, portion, observer)?)
             }
-        }
+            Format::Parquet(file) => {
+                let steps = file.scan(fields, columns, portion);
+                Box::new(steps.map(|parts| parts.map_err(|error| error.in_file(&self.source.path))))
+            }
+        })
     }
 }

@@ -195,9 +195,6 @@ impl Layout {
             names[0] = names[0].trim_start_matches("# ").to_owned();
             (layout.header, layout.start) = (Some(names), row.end);
         }
-        if !file.is_converted() {
-            layout.notation = layout.find_notation(file, observer);
-        }
         Ok(layout)
     }
 
@@ -282,9 +279,12 @@ impl Layout {
             || (all_words && 2 * repeats() <= self.columns)
     }
 
-    /// The decimal mark under which more cells are numbers.
-    fn find_notation(&self, file: &RowFile, observer: Observer) -> Notation {
-        let cells = || self.sample.iter().flat_map(|row| &row.cells);
+    /// The decimal mark under which more cells are numbers. Commas in the columns `lists` only separate items.
+    pub fn find_notation(&self, file: &RowFile, lists: &[usize], observer: Observer) -> Notation {
+        let cells = || {
+            let cells = self.sample.iter().flat_map(|row| row.cells.iter().enumerate());
+            cells.filter_map(|(column, cell)| (!lists.contains(&column)).then_some(cell))
+        };
         let Some(example) = cells().find(|cell| cell.contains(',') && Notation::Comma.number(cell).is_some())
         else {
             return Notation::Point;

@@ -1,8 +1,8 @@
 //! Tables with named columns: CSV, TSV and Parquet.
 //!
-//! A [`TableFile`] finds a file's columns, and [`Roles`] says which are features. Their cells are parsed on
-//! all cores into a [`Reading`], whose schema is the model's or, in training, comes from [`describe`]. Then
-//! [`encode`] makes the matrix, and [`targets`] adds the rest.
+//! A [`TableFile`] finds a file's columns, and [`Roles`] says which are features. A [`reading::Plan`] says how
+//! to read them: as the model did or, in training, as [`describe`] finds. The cells are parsed on all cores into
+//! [`Contents`]. Then [`encode`] makes the matrix, and [`targets`] adds the rest.
 
 mod cell;
 mod columnar;
@@ -19,28 +19,31 @@ mod part;
 mod partition;
 mod reading;
 mod roles;
+mod row;
 mod targets;
 
 use std::collections::HashSet;
 
 use cell::Kind;
 use contents::{Contents, Store};
+use encode::Encoder;
 use field::Field;
 use file::TableFile;
 pub(super) use pairs::read_pairs;
-use reading::Reading;
 use roles::{LABEL_NAMES, Roles};
+pub(super) use row::read_row;
 
+use super::blocks::Visitor;
 use super::options::ReadOptions;
 use super::quote::quote_some;
 use super::request::Request;
 use super::spelling::fold;
 use super::text::RowFile;
 use crate::error::refuse;
-use crate::{Column, Dataset, Result, Schema, TableSchema, Task};
+use crate::{Column, Dataset, Error, Inputs, Result, Schema, TableSchema, Task};
 
-/// Finds the columns of each file, and the table that the model was trained on, if any.
-fn open<'a>(sources: &[RowFile], request: &Request<'a>) -> Result<(Vec<TableFile>, Option<&'a TableSchema>)> {
+/// Finds the columns of each file, and their roles.
+fn open(sources: &[RowFile], request: &Request) -> Result<(Vec<TableFile>, Roles)> {
     let first = &sources[0].path;
     let trained = match request.inputs().map(|inputs| &inputs.schema) {
         Some(Schema::Table(table)) => Some(table),
@@ -55,52 +58,86 @@ fn open<'a>(sources: &[RowFile], request: &Request<'a>) -> Result<(Vec<TableFile
         if let Some(trained) = trained.filter(|_| !file.has_header()) {
             name_by_position(&mut file, trained, request)?;
         }
+        file.find_notation(&label_lists(trained, request), request.observer);
         Ok(file)
     };
     let files =
         sources.iter().zip(partition::find(sources, &expected)).map(open).collect::<Result<Vec<_>>>()?;
-    Ok((files, trained))
-}
-
-/// The cells of the named columns as text, column by column.
-pub(super) fn read_texts(
-    sources: &[RowFile],
-    names: &[String],
-    request: &Request,
-) -> Result<Vec<Vec<String>>> {
-    let fields: Vec<Field> = names.iter().map(|name| Field::feature(name, Kind::Text)).collect();
-    let contents = Contents::read(&open(sources, request)?.0, &fields, request.observer)?;
-    let texts = |store: &Store| match store {
-        Store::Words(words) => words.spread(&words.names),
-        _ => unreachable!("every field is text"),
-    };
-    Ok(contents.stores.iter().map(texts).collect())
+    let roles = Roles::new(&files[0], request, trained)?;
+    Ok((files, roles))
 }
 
 /// Reads the files as consecutive rows of one data set.
 pub(super) fn read(sources: &[RowFile], request: &Request) -> Result<Dataset> {
-    let (files, trained) = open(sources, request)?;
-    let roles = Roles::new(&files[0], request, trained)?;
-    let reading = match (request.inputs(), trained) {
-        (_, Some(trained)) => reading::by_name(&files, &roles, trained, request)?,
-        (Some(inputs), None) => reading::by_position(&files, &roles, inputs, request)?,
-        (None, None) => reading::for_training(&files, &roles, request)?,
+    let (files, roles) = open(sources, request)?;
+    let (plan, contents) = match request.inputs() {
+        None => reading::for_training(&files, &roles, request)?,
+        Some(inputs) => {
+            let plan = reading::for_model(&files, &roles, inputs, request)?;
+            let contents = Contents::read(&files, &plan.fields, request.observer)?;
+            (plan, contents)
+        }
     };
-    assemble(reading, &files[0], &roles, request).map_err(|error| error.in_file(&sources[0].path))
+    let mut encoder = Encoder::new(&plan);
+    let data = assemble(contents, &mut encoder, &files[0], &roles, request)?;
+    encoder.report(request.observer);
+    Ok(data)
 }
 
-fn assemble(reading: Reading, first: &TableFile, roles: &Roles, request: &Request) -> Result<Dataset> {
-    let Reading { columns, mut contents, schema } = reading;
-    let sparse = matches!(&schema, Schema::Table(table) if table.sparse);
-    let features = encode::matrix(&columns, &mut contents, sparse, request.observer)?;
-    let mut stores = contents.stores.split_off(columns.len());
+/// Hands on the rows for a model a block at a time, with the cells of the columns `keep`.
+pub(super) fn read_blocks(
+    sources: &[RowFile],
+    inputs: &Inputs,
+    keep: &[String],
+    request: &Request,
+    visit: Visitor,
+) -> Result<()> {
+    let (files, roles) = open(sources, request)?;
+    let plan = reading::for_model(&files, &roles, inputs, request)?;
+    let kept = keep.iter().map(|name| Field::feature(name, Kind::Text));
+    let fields: Vec<Field> = plan.fields.iter().cloned().chain(kept).collect();
+    let (mut encoder, mut rows_before) = (Encoder::new(&plan), 0);
+    for contents in Contents::in_blocks(&files, &fields, request.observer)? {
+        let mut contents = contents?;
+        let kept = contents.stores.split_off(plan.fields.len());
+        let data = assemble(contents, &mut encoder, &files[0], &roles, &Request { rows_before, ..*request })?;
+        rows_before += data.rows();
+        visit(data, kept.iter().map(Store::words).map(|words| words.spread(&words.names)).collect())?;
+    }
+    encoder.report(request.observer);
+    Ok(())
+}
+
+fn assemble(
+    mut contents: Contents,
+    encoder: &mut Encoder,
+    first: &TableFile,
+    roles: &Roles,
+    request: &Request,
+) -> Result<Dataset> {
+    let in_file = |error: Error| error.in_file(&first.source.path);
+    let features = encoder.matrix(&mut contents).map_err(in_file)?;
+    let mut stores = contents.stores.split_off(encoder.plan.columns.len());
     if first.has_decimal_commas()
         && request.labelled_task() == Some(Task::Classify)
         && let [Store::Words(classes), ..] = &mut stores[..]
     {
         targets::read_decimal_commas(classes);
     }
-    targets::dataset(features, roles, stores, request)?.with_schema(schema)
+    targets::dataset(features, roles, stores, request)
+        .map_err(in_file)?
+        .with_schema(encoder.plan.schema.clone())
+}
+
+/// The names that a column of label sets such as `3,7` may have.
+fn label_lists<'a>(trained: Option<&'a TableSchema>, request: &Request<'a>) -> Vec<&'a str> {
+    let task = request.inputs().map_or(request.options.task, |inputs| inputs.task);
+    let given = Some(&request.options.label).filter(|labels| !labels.is_empty());
+    match given.or(trained.map(|trained| &trained.labels)).map(Vec::as_slice) {
+        None if task == Task::Multilabel => LABEL_NAMES.into(),
+        Some([name]) if task == Task::Multilabel => vec![name],
+        _ => Vec::new(),
+    }
 }
 
 /// The names whose presence shows that a row is the header.

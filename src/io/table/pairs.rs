@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::cell::Kind;
-use super::contents::{Contents, Store};
+use super::contents::Contents;
 use super::field::Field;
 use super::file::TableFile;
 use crate::error::refuse;
@@ -53,14 +53,12 @@ pub(in crate::io) fn read_pairs(source: &RowFile, rows: usize, ids: Option<&[Str
         words.try_map(|code, name| match find(name) {
             Some(row) => Ok(row as u32),
             None => {
-                let pair = words.first_row(code);
+                let pair = words.first_row(code) + 1;
                 refuse!(Data, ["{file}: pair {pair}: ", quote(name), " is not ", expected.clone()])
             }
         })
     };
-    let [Store::Words(winners), Store::Words(losers)] = &contents.stores[..] else {
-        unreachable!("both fields are text")
-    };
+    let [winners, losers] = [0, 1].map(|at| contents.stores[at].words());
     let pairs: Vec<(u32, u32)> = resolve(winners)?.into_iter().zip(resolve(losers)?).collect();
     if let Some(at) = pairs.iter().position(|(winner, loser)| winner == loser) {
         refuse!(Data, "{file}: pair {}: a row cannot beat itself; delete the pair", at + 1);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::cell::{Kind, is_missing};
 use super::contents::{Contents, Store};
-use super::date::Date;
+use super::date::{self, Date};
 use super::describe::{self, MOST_CATEGORIES, MOST_DECLARED_CATEGORIES};
 use super::field::Field;
 use super::file::TableFile;
@@ -12,20 +12,23 @@ use super::roles::Roles;
 use crate::error::refuse;
 use crate::io::quote::quote;
 use crate::io::request::Request;
-use crate::io::words::Words;
 use crate::{Column, Inputs, Observer, Result, Schema, TableSchema};
 
-/// A table's cells, and how they become features.
-pub(super) struct Reading {
+/// What to read of a table, and how it becomes features.
+pub(super) struct Plan {
+    /// The fields of features, and then [`Roles::fields`].
+    pub fields: Vec<Field>,
     /// What each field of features becomes, or `None` where it is left out.
     pub columns: Vec<Option<Column>>,
-    /// The cells of those fields, and then of [`Roles::fields`].
-    pub contents: Contents,
     pub schema: Schema,
 }
 
-/// For a new model: every column without another role, as the kind that its cells show.
-pub(super) fn for_training(files: &[TableFile], roles: &Roles, request: &Request) -> Result<Reading> {
+/// For a new model: every column without another role, as the kind that its cells show, and those cells.
+pub(super) fn for_training(
+    files: &[TableFile],
+    roles: &Roles,
+    request: &Request,
+) -> Result<(Plan, Contents)> {
     refuse_extra_columns(files)?;
     let first = &files[0];
     let declared = request.options.categorical.iter().map(|name| first.find(name));
@@ -69,16 +72,27 @@ pub(super) fn for_training(files: &[TableFile], roles: &Roles, request: &Request
         sparse,
         day_first: fields.iter().filter_map(|field| Some((field.name.clone(), field.day_first?))).collect(),
     };
-    Ok(Reading { columns, contents, schema: Schema::Table(schema) })
+    Ok((Plan { fields, columns, schema: Schema::Table(schema) }, contents))
 }
 
-/// For a model trained on a table: its columns, wherever they are.
-pub(super) fn by_name(
+/// For a trained model: the features that it takes.
+pub(super) fn for_model(
     files: &[TableFile],
     roles: &Roles,
-    trained: &TableSchema,
+    inputs: &Inputs,
     request: &Request,
-) -> Result<Reading> {
+) -> Result<Plan> {
+    let mut plan = match &inputs.schema {
+        Schema::Table(trained) => by_name(trained),
+        _ => by_position(&files[0], roles, inputs, request)?,
+    };
+    plan.fields.extend(roles.fields());
+    settle_dates(files, &mut plan.fields);
+    Ok(plan)
+}
+
+/// The features of a model that was trained on a table: its columns, wherever they are.
+pub(super) fn by_name(trained: &TableSchema) -> Plan {
     let field = |column: &Column| {
         let kind = match column {
             Column::Number { .. } => Kind::Number,
@@ -91,20 +105,15 @@ pub(super) fn by_name(
             ..Field::feature(column.name(), kind)
         }
     };
-    let mut fields: Vec<Field> = trained.columns.iter().map(field).chain(roles.fields()).collect();
-    let contents = read_retrying(files, &mut fields, &[], request.observer)?;
-    let columns = trained.columns.iter().cloned().map(Some).collect();
-    Ok(Reading { columns, contents, schema: Schema::Table(trained.clone()) })
+    Plan {
+        fields: trained.columns.iter().map(field).collect(),
+        columns: trained.columns.iter().cloned().map(Some).collect(),
+        schema: Schema::Table(trained.clone()),
+    }
 }
 
-/// For a model whose features have no names: the table's numbers, from left to right.
-pub(super) fn by_position(
-    files: &[TableFile],
-    roles: &Roles,
-    inputs: &Inputs,
-    request: &Request,
-) -> Result<Reading> {
-    let first = &files[0];
+/// The features of a model that has no names for them: the table's numbers, from left to right.
+fn by_position(first: &TableFile, roles: &Roles, inputs: &Inputs, request: &Request) -> Result<Plan> {
     let (mut fields, mut columns) = (Vec::new(), Vec::new());
     for column in roles.other_columns(first, request)? {
         let name = &first.names[column];
@@ -127,9 +136,7 @@ pub(super) fn by_position(
             first.describe()
         );
     }
-    fields.extend(roles.fields());
-    let contents = read_retrying(files, &mut fields, &[], request.observer)?;
-    Ok(Reading { columns, contents, schema: inputs.schema.clone() })
+    Ok(Plan { fields, columns, schema: inputs.schema.clone() })
 }
 
 fn refuse_extra_columns(files: &[TableFile]) -> Result<()> {
@@ -152,7 +159,8 @@ fn read_correcting(
     guessed: &[usize],
     request: &Request,
 ) -> Result<Contents> {
-    let contents = read_retrying(files, fields, guessed, request.observer)?;
+    settle_dates(files, fields);
+    let contents = read_finding_codes(files, fields, guessed, request.observer)?;
     let mut misled = false;
     for &field in guessed {
         if let Store::Words(words) = &contents.stores[field] {
@@ -164,56 +172,58 @@ fn read_correcting(
         return Ok(contents);
     }
     drop(contents);
-    read_retrying(files, fields, &[], &|_| {})
+    settle_dates(files, fields);
+    Contents::read(files, fields, &|_| {})
 }
 
-/// Reads the fields. If a cell does not fit, whole columns are looked at before it is refused: those of
-/// dates for the order of day and month, and then those of numbers at `guessed` for codes.
-fn read_retrying(
+/// Reads the fields. Before a cell is refused, the columns of numbers at `guessed` are searched for codes,
+/// which would make them text.
+fn read_finding_codes(
     files: &[TableFile],
     fields: &mut [Field],
     guessed: &[usize],
     observer: Observer,
 ) -> Result<Contents> {
-    let mut outcome = Contents::read(files, fields, observer);
-    let dates: Vec<usize> = (0..fields.len()).filter(|&at| fields[at].kind == Kind::Time).collect();
-    let settle_order = |field: &mut Field, words: &Words| {
-        let order = words.names.iter().find_map(|text| Date::parse(text)?.settles_order());
-        order.is_some_and(|order| field.day_first.replace(order) != Some(order))
-    };
-    if outcome.is_err() && revise(files, fields, &dates, usize::MAX, settle_order) {
-        outcome = Contents::read(files, fields, observer);
-    }
+    let outcome = Contents::read(files, fields, observer);
     let numbers: Vec<usize> = guessed.iter().copied().filter(|&at| fields[at].kind == Kind::Number).collect();
-    let find_codes = |field: &mut Field, words: &Words| {
-        let has_codes =
-            Kind::of(words.counts()) == Kind::Text && !words.names.iter().all(|text| is_missing(text));
-        field.kind = if has_codes { Kind::Text } else { Kind::Number };
-        has_codes
-    };
-    if outcome.is_err() && revise(files, fields, &numbers, MOST_CATEGORIES, find_codes) {
-        outcome = Contents::read(files, fields, observer);
+    if outcome.is_ok() || numbers.is_empty() {
+        return outcome;
     }
-    outcome
+    let as_text =
+        |&at: &usize| Field { most_words: MOST_CATEGORIES, ..Field::feature(&fields[at].name, Kind::Text) };
+    let texts: Vec<Field> = numbers.iter().map(as_text).collect();
+    let Ok(contents) = Contents::read(files, &texts, &|_| {}) else { return outcome };
+    let mut has_codes = false;
+    for (&at, words) in numbers.iter().zip(contents.stores.iter().map(Store::words)) {
+        if Kind::of(words.counts()) == Kind::Text && !words.names.iter().all(|text| is_missing(text)) {
+            fields[at].kind = Kind::Text;
+            has_codes = true;
+        }
+    }
+    if has_codes { Contents::read(files, fields, observer) } else { outcome }
 }
 
-/// Reads the `chosen` fields as text, and says whether `change` changed any of them on seeing its cells.
-fn revise(
-    files: &[TableFile],
-    fields: &mut [Field],
-    chosen: &[usize],
-    most_words: usize,
-    change: impl Fn(&mut Field, &Words) -> bool,
-) -> bool {
-    let as_text = |&at: &usize| Field { most_words, ..Field::feature(&fields[at].name, Kind::Text) };
-    let texts: Vec<Field> = chosen.iter().map(as_text).collect();
-    if texts.is_empty() {
-        return false;
+/// Reads each column of dates until a cell shows whether the day or the month comes first, or until a whole
+/// block starts with the year. Any fault is left for the reading proper to report.
+fn settle_dates(files: &[TableFile], fields: &mut [Field]) {
+    let dates: Vec<&mut Field> = fields.iter_mut().filter(|field| field.kind == Kind::Time).collect();
+    if dates.is_empty() {
+        return;
     }
-    let Ok(contents) = Contents::read(files, &texts, &|_| {}) else { return false };
-    let mut changed = false;
-    for (&at, store) in chosen.iter().zip(&contents.stores) {
-        changed |= matches!(store, Store::Words(words) if change(&mut fields[at], words));
+    let texts: Vec<Field> = dates.iter().map(|field| Field::feature(&field.name, Kind::Text)).collect();
+    let mut open: Vec<(usize, &mut Field)> = dates.into_iter().enumerate().collect();
+    for contents in Contents::in_blocks(files, &texts, &|_| {}).into_iter().flatten().map_while(Result::ok) {
+        open.retain_mut(|(at, field)| {
+            let filled = || contents.stores[*at].words().names.iter().filter(|text| !is_missing(text));
+            if filled().next().is_some() && filled().all(|text| date::iso(text).is_some()) {
+                return false;
+            }
+            let order = filled().find_map(|text| Date::parse(text)?.settles_order());
+            field.day_first = order.or(field.day_first);
+            order.is_none()
+        });
+        if open.is_empty() {
+            return;
+        }
     }
-    changed
 }

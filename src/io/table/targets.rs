@@ -59,7 +59,7 @@ fn targets(rows: usize, names: &[String], stores: &[Store], request: &Request) -
     for store in stores {
         match store {
             Store::Words(words) => {
-                refuse_missing_labels(words, &names[0])?;
+                refuse_missing_labels(words, &names[0], request)?;
                 return labels::from_words(words, task, request);
             }
             Store::Numbers(cells) => columns.push(cells),
@@ -69,17 +69,18 @@ fn targets(rows: usize, names: &[String], stores: &[Store], request: &Request) -
     let values: Vec<f64> = (0..rows).flat_map(|row| columns.iter().map(move |cells| cells[row])).collect();
     match (task, request.known_names()) {
         (Task::Rank, _) => Ok(labels::one_group(values)),
-        (Task::Multilabel, known) => label_sets(names, &values, known),
+        (Task::Multilabel, _) => label_sets(names, &values, request),
         (_, []) => Ok(Targets::Values { names: names.to_vec(), values }),
         (_, known) => Ok(Targets::Values { names: known.to_vec(), values }),
     }
 }
 
 /// Sets from a column of marks for each label. Labels that the model knows keep its spelling.
-fn label_sets(names: &[String], marks: &[f64], known: &[String]) -> Result<Targets> {
+fn label_sets(names: &[String], marks: &[f64], request: &Request) -> Result<Targets> {
+    let known = request.known_names();
     if let Some(at) = marks.iter().position(|mark| ![0.0, 1.0, -1.0].contains(mark)) {
-        let (row, name) = (at / names.len() + 1, quote(&names[at % names.len()]));
-        refuse!(Data, "data row {row}: column {name}: the label is {}, but must be 0 or 1", marks[at]);
+        let (row, name) = (request.data_row(at / names.len()), quote(&names[at % names.len()]));
+        refuse!(Data, "{row}: column {name}: the label is {}, but must be 0 or 1", marks[at]);
     }
     let spelling = |name: &String| {
         let exact = known.iter().find(|&other| other == name);
@@ -90,13 +91,14 @@ fn label_sets(names: &[String], marks: &[f64], known: &[String]) -> Result<Targe
 }
 
 /// Among labels that are numbers, `NA` is a gap rather than a class.
-fn refuse_missing_labels(words: &Words, column: &str) -> Result<()> {
+fn refuse_missing_labels(words: &Words, column: &str, request: &Request) -> Result<()> {
     let gap = words.names.iter().position(|name| !name.is_empty() && is_missing(name));
     let mut filled = words.names.iter().filter(|name| !is_missing(name)).peekable();
     let are_numbers = filled.peek().is_some() && filled.all(|name| name.parse::<f64>().is_ok());
     if let Some(code) = gap.filter(|_| are_numbers) {
-        let (row, column, label) = (words.first_row(code), quote(column), quote(&words.names[code]));
-        refuse!(Data, "data row {row}: column {column}: the label is {label}; fill it in or drop the row");
+        let (row, column, label) =
+            (request.data_row(words.first_row(code)), quote(column), quote(&words.names[code]));
+        refuse!(Data, "{row}: column {column}: the label is {label}; fill it in or drop the row");
     }
     Ok(())
 }

@@ -1,84 +1,178 @@
 //! JSON Lines as CSV: a row for each object, and a column for each key that any object has.
+//!
+//! serde_json checks each key and value. Their text is then copied, so that a number is parsed only once.
 
-use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read};
+use std::borrow::Cow;
+use std::io::Write;
+use std::ops::Range;
 
-use serde_json::{Map, Value};
+use rayon::prelude::*;
+use serde::de::IgnoredAny;
+use serde_json::{Deserializer, Map, Value};
 
 use super::RowFile;
 use super::unpack::check_growth;
 use crate::error::refuse;
-use crate::io::lines::LONGEST_ROW;
+use crate::io::lines::{self, Portion};
+use crate::io::parallel::in_order;
+use crate::io::words::Words;
 use crate::{Error, Result};
 
+/// The most objects within each other, as in serde_json.
+const DEEPEST: usize = 128;
+
 pub(super) fn convert(file: &mut RowFile) -> Result<()> {
-    let (source, size) = (file.clone(), file.size()?);
-    let (mut names, mut columns, mut rows) = (Vec::new(), HashMap::new(), 0);
-    for_each_row(&source, |cells| {
-        for (name, _) in cells {
-            columns.entry(name).or_insert_with_key(|name: &String| {
-                names.push(name.clone());
-                names.len() - 1
-            });
+    let source = file.clone();
+    let pieces = lines::pieces(&source, 0, Portion::Block)?;
+    let mut keys = Words::default();
+    // The first piece nearly always has every key. If not, the first pass finds the others.
+    let first = pieces.first().map(|piece| Piece::read(&source, piece.clone(), &keys)).transpose()?;
+    keys.append(&first.unwrap_or_default().new_keys);
+    loop {
+        let known = keys.names.len();
+        file.rewrite(|copy| write_table(&source, &pieces, &mut keys, copy))?;
+        if keys.names.is_empty() {
+            refuse!(
+                Data,
+                "there are no rows; each line must be an object such as {{\"x\": 1, \"label\": \"a\"}}"
+            );
         }
-        rows += 1;
-        // Every row gets a separator for every key.
-        check_growth(size, rows * names.len() as u64)
-    })?;
-    if names.is_empty() {
-        refuse!(
-            Data,
-            "there are no rows; each line must be an object such as {{\"x\": 1, \"label\": \"a\"}}"
-        );
+        if keys.names.len() == known {
+            return Ok(());
+        }
     }
-    let failure = |cause: csv::Error| Error::io(&std::env::temp_dir())(cause.into());
-    file.rewrite(|copy| {
-        let mut writer = csv::Writer::from_writer(copy);
-        writer.write_record(&names).map_err(failure)?;
-        for_each_row(&source, |cells| {
-            let mut row = vec![String::new(); names.len()];
-            for (name, text) in cells {
-                row[columns[&name]] = text;
-            }
-            writer.write_record(row).map_err(failure)
-        })?;
-        writer.flush().map_err(|cause| failure(cause.into()))
-    })
 }
 
-/// Calls `visit` with the names and texts of each line's cells.
-fn for_each_row(file: &RowFile, mut visit: impl FnMut(Vec<(String, String)>) -> Result<()>) -> Result<()> {
-    let (mut reader, mut line) = (BufReader::with_capacity(64 << 10, file.all()?), Vec::new());
-    for number in 1u64.. {
-        line.clear();
-        if reader.by_ref().take(LONGEST_ROW).read_until(b'\n', &mut line).map_err(Error::io(&file.path))? == 0
-        {
-            break;
+/// Writes the columns `keys`, and adds to them any other key that it meets.
+fn write_table(
+    source: &RowFile,
+    pieces: &[Range<u64>],
+    keys: &mut Words,
+    copy: &mut impl Write,
+) -> Result<()> {
+    let mut write = |text: &[u8]| copy.write_all(text).map_err(Error::io(&std::env::temp_dir()));
+    let header: Vec<String> = keys.names.iter().map(|name| quoted(name)).collect();
+    write((header.join(",") + "\n").as_bytes())?;
+    let (size, mut rows, mut new_keys) = (source.size()?, 0, Words::default());
+    for pieces in pieces.chunks(lines::pieces_at_a_time()) {
+        for piece in in_order(pieces.par_iter().map(|piece| Piece::read(source, piece.clone(), keys)))? {
+            write(piece.csv.as_bytes())?;
+            new_keys.append(&piece.new_keys);
+            rows += piece.rows;
+            // Every row gets a separator for every key.
+            check_growth(size, rows * (keys.names.len() + new_keys.names.len()) as u64)?;
         }
-        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        if text.is_empty() {
-            continue;
-        }
-        let object = serde_json::from_slice(text).or_else(|cause| {
-            let cause = cause.to_string().replace("line 1 ", "");
-            refuse!(Data, "line {number} is not a JSON object ({cause}); write one whole object on each line")
-        })?;
-        let mut cells = Vec::new();
-        flatten("", object, &mut cells);
-        visit(cells)?;
     }
+    keys.append(&new_keys);
     Ok(())
 }
 
-/// An inner object gives columns such as `user.age`. A list stays one cell, as the table reader takes it.
-fn flatten(prefix: &str, object: Map<String, Value>, cells: &mut Vec<(String, String)>) {
-    for (key, value) in object {
-        let name = if prefix.is_empty() { key } else { format!("{prefix}.{key}") };
-        match value {
-            Value::Object(inner) => flatten(&name, inner, cells),
-            Value::Null => cells.push((name, String::new())),
-            Value::String(text) => cells.push((name, text)),
-            other => cells.push((name, other.to_string())),
+/// Some lines, converted.
+#[derive(Default)]
+struct Piece {
+    csv: String,
+    rows: u64,
+    /// The keys that were left out, since they are not yet columns.
+    new_keys: Words,
+}
+
+impl Piece {
+    fn read(file: &RowFile, bytes: Range<u64>, keys: &Words) -> Result<Self> {
+        let text = file.read_piece(bytes.clone())?;
+        let mut piece = Self { csv: String::with_capacity(text.len()), ..Self::default() };
+        let (mut cells, mut start) = (vec![Cow::Borrowed(""); keys.names.len()], 0);
+        for end in memchr::memchr_iter(b'\n', &text).chain([text.len()]) {
+            let (line, offset) = (&text[start..end], bytes.start + start as u64);
+            start = end + 1;
+            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+            if line.is_empty() {
+                continue;
+            }
+            let mut add = |key: &str, cell| match keys.find(key) {
+                Some(column) => cells[column as usize] = cell,
+                None => drop(piece.new_keys.code(key)),
+            };
+            if str::from_utf8(line).ok().and_then(|line| object(line, &[], &mut add)) != Some("") {
+                return Err(malformed(line, lines::line_number(file, offset)));
+            }
+            for (column, cell) in cells.iter_mut().enumerate() {
+                piece.csv += if column > 0 { "," } else { "" };
+                piece.csv += &std::mem::take(cell);
+            }
+            // A blank line would be no row.
+            piece.csv += if keys.names.len() == 1 && piece.csv.ends_with('\n') { "\"\"\n" } else { "\n" };
+            piece.rows += 1;
+        }
+        Ok(piece)
+    }
+}
+
+fn malformed(line: &[u8], number: u64) -> Error {
+    let cause = serde_json::from_slice::<Map<String, Value>>(line).err();
+    let cause = cause.map_or("it is malformed".to_owned(), |cause| cause.to_string().replace("line 1 ", ""));
+    Error::Data(
+        format!("line {number} is not a JSON object ({cause}); write one whole object on each line").into(),
+    )
+}
+
+/// Calls `add` with each key and CSV cell of the object that `text` starts with, and returns what follows it.
+/// An object within the `outer` keys gives columns such as `user.age`.
+fn object<'a>(text: &'a str, outer: &[&str], add: &mut impl FnMut(&str, Cow<'a, str>)) -> Option<&'a str> {
+    let mut rest = after(text, '{').filter(|_| outer.len() < DEEPEST)?;
+    if let Some(rest) = after(rest, '}') {
+        return Some(rest);
+    }
+    loop {
+        let (key, tail) = value(rest)?;
+        let (key, tail) = (string(key)?, after(tail, ':')?);
+        let path = || [outer, &[&*key]].concat();
+        if tail.starts_with('{') {
+            rest = object(tail, &path(), add)?;
+        } else {
+            let json;
+            (json, rest) = value(tail)?;
+            if outer.is_empty() { add(&key, cell(json)?) } else { add(&path().join("."), cell(json)?) }
+        }
+        match after(rest, ',') {
+            Some(next) => rest = next,
+            None => return after(rest, '}'),
         }
     }
+}
+
+/// What follows a `mark` at the start of `text`, less any spaces.
+fn after(text: &str, mark: char) -> Option<&str> {
+    Some(text.trim_ascii_start().strip_prefix(mark)?.trim_ascii_start())
+}
+
+/// The value that `text` starts with, and what follows it.
+#[inline]
+fn value(text: &str) -> Option<(&str, &str)> {
+    let mut values = Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    Some(text.split_at(values.byte_offset()))
+}
+
+fn has_escapes(json: &str) -> bool {
+    memchr::memchr(b'\\', json.as_bytes()).is_some()
+}
+
+fn string(json: &str) -> Option<Cow<'_, str>> {
+    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
+    if has_escapes(inner) { serde_json::from_str(json).ok().map(Cow::Owned) } else { Some(inner.into()) }
+}
+
+/// A value as a CSV cell. A list stays one cell, as the table reader takes it.
+fn cell(json: &str) -> Option<Cow<'_, str>> {
+    Some(match json.as_bytes().first()? {
+        b'n' => "".into(),
+        b'"' if has_escapes(json) => quoted(&string(json)?).into(),
+        b'[' if has_escapes(json) => quoted(&serde_json::from_str::<Value>(json).ok()?.to_string()).into(),
+        b'[' => quoted(json).into(),
+        _ => json.into(),
+    })
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('"', "\"\""))
 }

@@ -34,8 +34,13 @@ pub(super) struct RowFile {
     /// The format that it came in.
     pub format: Format,
     /// What is read in place of `path`.
-    copy: Option<Arc<Mutex<File>>>,
+    copy: Option<Arc<Mutex<dyn Bytes>>>,
 }
+
+/// A file, or text in memory.
+trait Bytes: Read + Seek + Send {}
+
+impl<T: Read + Seek + Send> Bytes for T {}
 
 impl RowFile {
     /// Without a `format`, the name decides it, or else the contents.
@@ -56,6 +61,15 @@ impl RowFile {
         let name = file.path.clone();
         file.prepare(format, encoding, observer).map_err(|error| error.in_file(&name))?;
         Ok(file)
+    }
+
+    /// Delimited UTF-8 text that is in memory, and that messages call `name`.
+    pub fn from_csv(name: &str, text: Vec<u8>) -> Self {
+        Self {
+            path: name.into(),
+            format: Format::Csv,
+            copy: Some(Arc::new(Mutex::new(io::Cursor::new(text)))),
+        }
     }
 
     fn prepare(&mut self, format: Option<Format>, encoding: Option<&str>, observer: Observer) -> Result<()> {
@@ -107,16 +121,21 @@ impl RowFile {
     }
 
     pub fn size(&self) -> Result<u64> {
-        let metadata = match &self.copy {
-            Some(copy) => copy.lock().unwrap_or_else(PoisonError::into_inner).metadata(),
-            None => self.path.metadata(),
-        };
-        Ok(metadata.map_err(Error::io(&self.path))?.len())
+        self.all()?.seek(SeekFrom::End(0)).map_err(Error::io(&self.path))
     }
 
     /// A reader of the given bytes.
     pub fn read(&self, bytes: Range<u64>) -> io::Result<io::Take<Cursor>> {
         Ok(Cursor { at: bytes.start, ..self.cursor()? }.take(bytes.end - bytes.start))
+    }
+
+    /// The given bytes, in memory.
+    pub fn read_piece(&self, bytes: Range<u64>) -> Result<Vec<u8>> {
+        let mut text = vec![0; (bytes.end - bytes.start) as usize];
+        self.read(bytes)
+            .and_then(|mut reader| reader.read_exact(&mut text))
+            .map_err(Error::io(&self.path))?;
+        Ok(text)
     }
 
     fn cursor(&self) -> io::Result<Cursor> {
@@ -158,7 +177,7 @@ impl RowFile {
 
 /// A position of its own in a file that threads share.
 pub(super) struct Cursor {
-    file: Arc<Mutex<File>>,
+    file: Arc<Mutex<dyn Bytes>>,
     at: u64,
 }
 
