@@ -65,6 +65,25 @@ fn rest_of_line(file: &RowFile, from: u64) -> io::Result<u64> {
     }
 }
 
+/// The place of the first of the `marks` at or after `from`, or else the end of the text.
+///
+/// Cells are too short to pay for a call to `memchr`, so eight bytes at a time are tested for one that a mark
+/// cancels (Warren, Hacker's Delight, section 6-1).
+#[inline(always)]
+pub(super) fn find_any<const N: usize>(text: &[u8], mut from: usize, marks: [u8; N]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    while let Some(bytes) = text[from..].first_chunk() {
+        let cancelled = marks.map(|mark| u64::from_le_bytes(*bytes) ^ (ONES * u64::from(mark)));
+        let zeros =
+            cancelled.iter().fold(0, |zeros, word| zeros | (word.wrapping_sub(ONES) & !word)) & (ONES << 7);
+        if zeros != 0 {
+            return from + zeros.trailing_zeros() as usize / 8;
+        }
+        from += 8;
+    }
+    text[from..].iter().position(|byte| marks.contains(byte)).map_or(text.len(), |at| from + at)
+}
+
 /// `FILE: line N` for the first text at or after byte `offset`. Lines are counted only for a message.
 pub(super) fn place(file: &RowFile, offset: u64) -> String {
     let path = file.path.display();

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use foldhash::fast::RandomState;
+
 use super::quote::quote;
 use super::spelling::unify;
 use crate::message::{message, option};
@@ -14,7 +16,26 @@ pub(super) struct Words {
     pub names: Vec<String>,
     /// Each row's place in `names`.
     pub codes: Vec<u32>,
-    places: HashMap<Box<[u8]>, u32, foldhash::fast::RandomState>,
+    /// The place of each short text, and of each other one.
+    short: HashMap<ShortKey, u32, RandomState>,
+    long: HashMap<Box<[u8]>, u32, RandomState>,
+}
+
+/// The start, end and length of a text of up to 16 bytes. They determine it, and compare faster than it does.
+type ShortKey = (u64, u64, usize);
+
+#[inline]
+fn short_key(text: &[u8]) -> Option<ShortKey> {
+    let (start, end) = match text.len() {
+        0 => (0, 0),
+        length @ 1..4 => (u16::from_le_bytes([text[0], text[length / 2]]).into(), text[length - 1].into()),
+        4..8 => {
+            (u32::from_le_bytes(*text.first_chunk()?).into(), u32::from_le_bytes(*text.last_chunk()?).into())
+        }
+        8..=16 => (u64::from_le_bytes(*text.first_chunk()?), u64::from_le_bytes(*text.last_chunk()?)),
+        _ => return None,
+    };
+    Some((start, end, text.len()))
 }
 
 impl Words {
@@ -32,8 +53,8 @@ impl Words {
     /// Adds a row, or says why not.
     #[inline]
     pub fn push(&mut self, text: &[u8]) -> Result<(), Message> {
-        let code = match self.places.get(text) {
-            Some(&code) => code,
+        let code = match self.find(text) {
+            Some(code) => code,
             None => self.code(utf8(text)?),
         };
         self.codes.push(code);
@@ -41,16 +62,25 @@ impl Words {
     }
 
     /// The place of a text in `names`, if it is there.
-    pub fn find(&self, name: &str) -> Option<u32> {
-        self.places.get(name.as_bytes()).copied()
+    #[inline(always)]
+    pub fn find(&self, text: &[u8]) -> Option<u32> {
+        match short_key(text) {
+            Some(key) => self.short.get(&key).copied(),
+            None => self.long.get(text).copied(),
+        }
     }
 
     /// The place of a text in `names`, where it is added if it is new.
     pub fn code(&mut self, name: &str) -> u32 {
-        *self.places.entry(name.as_bytes().into()).or_insert_with(|| {
+        let (text, next) = (name.as_bytes(), self.names.len() as u32);
+        let code = *match short_key(text) {
+            Some(key) => self.short.entry(key).or_insert(next),
+            None => self.long.entry(text.into()).or_insert(next),
+        };
+        if code == next {
             self.names.push(name.to_owned());
-            self.names.len() as u32 - 1
-        })
+        }
+        code
     }
 
     /// Adds the rows of `other`.

@@ -3,7 +3,6 @@
 //! Each piece of the file is read as if it began with a row. That is false only after a piece that ends
 //! within quotes, and then it is read again from the start of the unfinished row.
 
-use std::io::Read;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -11,15 +10,14 @@ use rayon::prelude::*;
 use super::cell::{self, Cell};
 use super::field::Field;
 use super::file::Place;
-use super::layout::{self, Layout};
+use super::layout::Layout;
 use super::part::Part;
+use super::records::Records;
 use crate::io::lines::{self, LONGEST_ROW, Portion};
 use crate::io::text::RowFile;
 use crate::message::message;
 use crate::{Error, Event, Message, Observer, Result};
 
-/// Follows every piece. It comes back as a row of its own unless a quote is still open.
-const END_MARK: &[u8] = b"\n.";
 /// The most bytes in a row that quoted line breaks spread over several pieces.
 const LONGEST_QUOTED_ROW: u64 = LONGEST_ROW / 8;
 const STRAY_QUOTE: &str = "a quote opens a cell that runs on over the rows below; remove the quote, or double it \
@@ -38,7 +36,7 @@ struct Piece {
 
 /// Why a piece could not be read. Finding a line's number takes time, and most faults are never shown.
 enum Fault {
-    Io(std::io::Error),
+    Io(Error),
     Row { start: u64, cause: Message },
 }
 
@@ -141,7 +139,7 @@ fn unclosed(start: u64) -> Fault {
 impl Fault {
     fn explain(self, file: &RowFile) -> Error {
         match self {
-            Self::Io(cause) => Error::io(&file.path)(cause),
+            Self::Io(error) => error,
             Self::Row { start, cause } => Error::Data(message![lines::place(file, start), ": ", cause]),
         }
     }
@@ -154,58 +152,49 @@ fn read_piece(
     fields: &[Field],
     columns: &[Place],
 ) -> Result<Piece, Fault> {
-    let text = file.read(bytes.clone()).map_err(Fault::Io)?.chain(END_MARK);
-    let length = bytes.end - bytes.start + END_MARK.len() as u64;
-    let (mut reader, mut record) = (layout::reader(text, layout.separator), csv::ByteRecord::new());
-    let (mut part, mut blanks) = (Part::new(fields), 0);
-    let (mut last, mut last_start) = (csv::ByteRecord::new(), 0);
-    loop {
-        let start = bytes.start + reader.position().byte();
-        let more = reader.read_byte_record(&mut record).map_err(|cause| Fault::Io(cause.into()))?;
-        if !more || reader.position().byte() == length {
-            let unfinished = (record.as_slice() != &END_MARK[1..]).then_some(start);
-            let total = is_total(&last).then_some(last_start);
-            return Ok(Piece { part: part.finish(), unfinished, blanks, total });
+    let mut row = Records::new(file.read_piece(bytes.clone()).map_err(Fault::Io)?, layout.separator);
+    let (mut part, mut unfinished, mut blanks, mut total) = (Part::new(fields), None, 0, None);
+    while let Some(record) = row.advance() {
+        let (start, width) = (bytes.start + record.start as u64, row.cells().len());
+        if record.unfinished {
+            unfinished = Some(start);
+            break;
         }
         let is_empty = |cell: &[u8]| cell.trim_ascii().is_empty();
         // In a table of one column, `""` is the only way to write an empty cell.
-        if record.iter().all(is_empty) && (layout.columns > 1 || !record.as_slice().is_empty()) {
-            blanks += usize::from(record.len() > 1);
+        if row.cells().all(is_empty) && (layout.columns > 1 || row.cells().any(|cell| !cell.is_empty())) {
+            blanks += usize::from(width > 1);
             continue;
         }
-        if record.len() < layout.columns || !(layout.columns..record.len()).all(|at| is_empty(&record[at])) {
+        if width < layout.columns || !(layout.columns..width).all(|column| is_empty(row.cell(column))) {
             let cause = format!(
-                "the row has {} cell(s), but the table has {} columns; complete or delete the row, and put \
+                "the row has {width} cell(s), but the table has {} columns; complete or delete the row, and put \
                  quotes around any cell that contains {:?}",
-                record.len(),
                 layout.columns,
                 char::from(layout.separator)
             );
             return Err(Fault::Row { start, cause: cause.into() });
         }
-        // Besides its cells, a row without quotes takes only its separators and up to two bytes of line break.
-        let taken = bytes.start + reader.position().byte() - start;
-        if taken > (record.as_slice().len() + record.len() + 1) as u64
+        if record.spans_lines
             && !file.is_converted()
-            && memchr::memchr2(b'\n', b'\r', record.as_slice()).is_some()
-            && record.iter().enumerate().any(|(column, cell)| layout.holds_rows(column, cell, record.len()))
+            && row.cells().enumerate().any(|(column, cell)| layout.holds_rows(column, cell, width))
         {
             return Err(Fault::Row { start, cause: STRAY_QUOTE.into() });
         }
         let cells = columns.iter().map(|place| match *place {
-            Place::Stored(column) => Cell::Text(&record[column]),
+            Place::Stored(column) => Cell::Text(row.cell(column)),
             Place::Constant(text) => Cell::Text(text.as_bytes()),
         });
+        total = is_total(row.cell(0)).then_some(start);
         if let Err(cause) = part.push(fields, cells, layout.notation) {
-            let hint = if is_total(&record) { " (if this is a row of totals, delete it)" } else { "" };
+            let hint = if total.is_some() { " (if this is a row of totals, delete it)" } else { "" };
             return Err(Fault::Row { start, cause: cause.then(hint) });
         }
-        std::mem::swap(&mut record, &mut last);
-        last_start = start;
     }
+    Ok(Piece { part: part.finish(), unfinished, blanks, total })
 }
 
-fn is_total(row: &csv::ByteRecord) -> bool {
-    let first = cell::trim(row.get(0).unwrap_or_default());
+fn is_total(first_cell: &[u8]) -> bool {
+    let first = cell::trim(first_cell);
     ["total", "totals", "grand total", "sum"].iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes()))
 }

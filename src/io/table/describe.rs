@@ -139,7 +139,8 @@ fn leave_out_counters(
 /// The categories of a column of text, unless it is empty or looks like an identifier.
 fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Option<Column>> {
     let (name, declared) = (&field.name, field.most_words > MOST_CATEGORIES);
-    let filled: usize = words.counts().filter(|(text, _)| !text.is_empty()).map(|(_, count)| count).sum();
+    let gaps = words.find(b"").map_or(0, |empty| words.codes.iter().filter(|&&code| code == empty).count());
+    let filled = words.codes.len() - gaps;
     let distinct = words.names.len();
     let overflows = distinct > field.most_words;
     if overflows && declared {
@@ -160,7 +161,7 @@ fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Optio
         return Ok(left_out(name, reason, observer));
     }
     let categories = unify(&words.names, &[]).names;
-    let empty = if filled < words.codes.len() { ", where \"\" is an empty cell" } else { "" };
+    let empty = if gaps > 0 { ", where \"\" is an empty cell" } else { "" };
     observer(Event::Detail(
         &format!(
             "column {} is text, and gives a 0/1 feature for each of {}{empty}",

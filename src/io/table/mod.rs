@@ -18,6 +18,7 @@ mod pairs;
 mod part;
 mod partition;
 mod reading;
+mod records;
 mod roles;
 mod row;
 mod targets;

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use rayon::prelude::*;
+
 use super::cell::{Kind, is_missing};
 use super::contents::{Contents, Store};
 use super::date::{self, Date};
@@ -161,17 +163,18 @@ fn read_correcting(
 ) -> Result<Contents> {
     settle_dates(files, fields);
     let contents = read_finding_codes(files, fields, guessed, request.observer)?;
-    let mut misled = false;
-    for &field in guessed {
-        if let Store::Words(words) = &contents.stores[field] {
-            fields[field].kind = Kind::of(words.counts());
-            misled |= fields[field].kind != Kind::Text;
+    let other_kind = |&field: &usize| match &contents.stores[field] {
+        Store::Words(words) => {
+            Some((field, Kind::of(words.counts()))).filter(|(_, kind)| *kind != Kind::Text)
         }
-    }
-    if !misled {
+        _ => None,
+    };
+    let corrections: Vec<(usize, Kind)> = guessed.par_iter().filter_map(other_kind).collect();
+    if corrections.is_empty() {
         return Ok(contents);
     }
     drop(contents);
+    corrections.into_iter().for_each(|(field, kind)| fields[field].kind = kind);
     settle_dates(files, fields);
     Contents::read(files, fields, &|_| {})
 }

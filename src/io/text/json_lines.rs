@@ -1,6 +1,6 @@
 //! JSON Lines as CSV: a row for each object, and a column for each key that any object has.
 //!
-//! serde_json checks each key and value. Their text is then copied, so that a number is parsed only once.
+//! The text of each value is copied, so that a number is parsed only once. serde_json checks all but plain strings.
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -13,7 +13,7 @@ use serde_json::{Deserializer, Map, Value};
 use super::RowFile;
 use super::unpack::check_growth;
 use crate::error::refuse;
-use crate::io::lines::{self, Portion};
+use crate::io::lines::{self, Portion, find_any};
 use crate::io::parallel::in_order;
 use crate::io::words::Words;
 use crate::{Error, Result};
@@ -88,7 +88,7 @@ impl Piece {
             if line.is_empty() {
                 continue;
             }
-            let mut add = |key: &str, cell| match keys.find(key) {
+            let mut add = |key: &str, cell| match keys.find(key.as_bytes()) {
                 Some(column) => cells[column as usize] = cell,
                 None => drop(piece.new_keys.code(key)),
             };
@@ -123,15 +123,15 @@ fn object<'a>(text: &'a str, outer: &[&str], add: &mut impl FnMut(&str, Cow<'a, 
         return Some(rest);
     }
     loop {
-        let (key, tail) = value(rest)?;
-        let (key, tail) = (string(key)?, after(tail, ':')?);
+        let (key, tail) = key(rest)?;
+        let tail = after(tail, ':')?;
         let path = || [outer, &[&*key]].concat();
         if tail.starts_with('{') {
             rest = object(tail, &path(), add)?;
         } else {
-            let json;
-            (json, rest) = value(tail)?;
-            if outer.is_empty() { add(&key, cell(json)?) } else { add(&path().join("."), cell(json)?) }
+            let value;
+            (value, rest) = cell(tail)?;
+            if outer.is_empty() { add(&key, value) } else { add(&path().join("."), value) }
         }
         match after(rest, ',') {
             Some(next) => rest = next,
@@ -141,36 +141,51 @@ fn object<'a>(text: &'a str, outer: &[&str], add: &mut impl FnMut(&str, Cow<'a, 
 }
 
 /// What follows a `mark` at the start of `text`, less any spaces.
+#[inline]
 fn after(text: &str, mark: char) -> Option<&str> {
     Some(text.trim_ascii_start().strip_prefix(mark)?.trim_ascii_start())
 }
 
-/// The value that `text` starts with, and what follows it.
+/// The string without escapes that `text` starts with, in its quotes, and what follows it.
 #[inline]
-fn value(text: &str) -> Option<(&str, &str)> {
+fn plain_string(text: &str) -> Option<(&str, &str)> {
+    let bytes = Some(text.as_bytes()).filter(|bytes| bytes.first() == Some(&b'"'))?;
+    let end = find_any(bytes, 1, [b'"', b'\\']);
+    (bytes.get(end) == Some(&b'"')).then(|| text.split_at(end + 1))
+}
+
+/// The text of the value that `text` starts with, and what follows it.
+#[inline]
+fn any_value(text: &str) -> Option<(&str, &str)> {
     let mut values = Deserializer::from_str(text).into_iter::<IgnoredAny>();
     values.next()?.ok()?;
     Some(text.split_at(values.byte_offset()))
 }
 
-fn has_escapes(json: &str) -> bool {
-    memchr::memchr(b'\\', json.as_bytes()).is_some()
+#[inline]
+fn key(text: &str) -> Option<(Cow<'_, str>, &str)> {
+    if let Some((json, rest)) = plain_string(text) {
+        return Some((json[1..json.len() - 1].into(), rest));
+    }
+    let (json, rest) = any_value(text)?;
+    Some((Cow::Owned(serde_json::from_str(json).ok()?), rest))
 }
 
-fn string(json: &str) -> Option<Cow<'_, str>> {
-    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    if has_escapes(inner) { serde_json::from_str(json).ok().map(Cow::Owned) } else { Some(inner.into()) }
-}
-
-/// A value as a CSV cell. A list stays one cell, as the table reader takes it.
-fn cell(json: &str) -> Option<Cow<'_, str>> {
-    Some(match json.as_bytes().first()? {
+/// A value as a CSV cell, and what follows it. A list stays one cell, as the table reader takes it.
+#[inline]
+fn cell(text: &str) -> Option<(Cow<'_, str>, &str)> {
+    if let Some((json, rest)) = plain_string(text) {
+        return Some((json.into(), rest));
+    }
+    let (json, rest) = any_value(text)?;
+    let cell = match json.as_bytes().first()? {
         b'n' => "".into(),
-        b'"' if has_escapes(json) => quoted(&string(json)?).into(),
-        b'[' if has_escapes(json) => quoted(&serde_json::from_str::<Value>(json).ok()?.to_string()).into(),
+        b'"' => quoted(&serde_json::from_str::<String>(json).ok()?).into(),
+        b'[' if json.contains('\\') => quoted(&serde_json::from_str::<Value>(json).ok()?.to_string()).into(),
         b'[' => quoted(json).into(),
         _ => json.into(),
-    })
+    };
+    Some((cell, rest))
 }
 
 fn quoted(text: &str) -> String {
