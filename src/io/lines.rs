@@ -10,6 +10,7 @@ use crate::{Error, Result};
 
 /// The most bytes in one row of a text file.
 pub(super) const LONGEST_ROW: u64 = 256 << 20;
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// Bytes in a piece: enough to pay for a task, and few enough for every thread to hold one.
 const PIECE_BYTES: Range<u64> = 128 << 10..4 << 20;
 const BLOCK_PIECE_BYTES: u64 = 256 << 10;

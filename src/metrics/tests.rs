@@ -60,6 +60,19 @@ fn figures_match_scikit_learn() {
 
 proptest! {
     #[test]
+    fn auc_is_the_share_of_pairs_in_order(
+        rows in prop::collection::vec((any::<bool>(), prop_oneof![any::<f32>(), (-2..3i8).prop_map(f32::from)]), 1..40),
+    ) {
+        let rows = [&rows[..], &[(false, 0.0), (true, -0.0)]].concat();
+        let scores = |class: bool| rows.iter().filter(move |row| row.0 == class).map(|row| row.1);
+        let credits: Vec<f64> = scores(true).flat_map(|a| scores(false).map(move |b| share::pair_credit(a, b))).collect();
+        let data = dataset(rows.len(), Targets::classes(rows.iter().map(|row| row.0)));
+        let predictions = scored(Decisions::Classes(vec![0; rows.len()]), rows.iter().map(|row| row.1).collect(), 1);
+        let auc = figures(&predictions, &data)["auc"].as_f64().unwrap();
+        prop_assert!((auc - credits.iter().sum::<f64>() / credits.len() as f64).abs() < 1e-12);
+    }
+
+    #[test]
     fn implied_pairs_match_the_same_pairs_listed(
         rows in prop::collection::vec((-2..5i8, 0..3u32, -3..3i8, 0..4u8), 1..40),
     ) {

@@ -13,6 +13,12 @@ fn lines(header: &str, count: usize, line: impl Fn(usize) -> String) -> String {
 }
 
 #[test]
+fn a_byte_order_mark_may_stand_before_a_row_of_data() {
+    let options = ReadOptions { label: strings(&["column2"]), ..Default::default() };
+    assert_eq!(rows(&train("t.csv", "\u{feff}\"1\",0\n2,1\n", &options).data()), [[1.], [2.]]);
+}
+
+#[test]
 fn files_as_people_save_them_give_the_clean_result() {
     let each_line = |edit: &dyn Fn(&str) -> String| CLEAN.lines().map(|line| edit(line) + "\n").collect();
     let variants: [String; 17] = [

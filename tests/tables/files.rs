@@ -89,6 +89,9 @@ fn json_lines_are_a_table() {
     {
         open("t.jsonl", line).refuses(&["line 1 is not a JSON object"]);
     }
+    assert_is_the_table(open("t.jsonl", text.replace('\n', "\r")));
+    let gap = open("t.jsonl", "{\"x\": NaN, \"label\": 0}\n{\"x\": 2, \"label\": 1}").says("filled").data();
+    assert_eq!(rows(&gap), [[2.], [2.]]);
     open("t.jsonl", &text[..text.len() - 1]).refuses(&["t.jsonl: line 3"]);
     open("t.jsonl", text.replace("\"b\"", "null")).refuses(&["t.jsonl: row 2", "missing"]);
 }

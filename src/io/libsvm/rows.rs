@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::refuse;
-use crate::io::lines;
+use crate::io::lines::{self, BYTE_ORDER_MARK};
 use crate::io::quote::quote;
 use crate::io::text::RowFile;
 use crate::io::words::Words;
@@ -13,7 +13,6 @@ use crate::{Message, Result, Task};
 
 /// The largest feature index. A model holds a weight for every index up to the largest in its data.
 pub(in crate::io) const LARGEST_INDEX: u64 = 1 << 26;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// What a message offers for a line that is not understood.
 pub(super) const EXAMPLE: &str = "a line must look like `1 3:0.5 17:2`";
 

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::io::lines::find_any;
+use crate::io::lines::{BYTE_ORDER_MARK, find_any};
 
 /// Rows of text, one after another.
 pub(super) struct Records {
@@ -26,7 +26,8 @@ pub(super) struct Record {
 
 impl Records {
     pub fn new(text: Vec<u8>, separator: u8) -> Self {
-        Self { text, separator, at: 0, cells: Vec::new() }
+        let at = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        Self { text, separator, at, cells: Vec::new() }
     }
 
     #[inline]
@@ -119,7 +120,7 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig::with_cases(5000))]
         #[test]
-        fn cells_are_those_of_the_csv_crate(text in "([\",\n\r ]|\"\"|a{1,12}|é|#|-){0,30}") {
+        fn cells_are_those_of_the_csv_crate(text in "\u{feff}?([\",\n\r ]|\"\"|a{1,12}|é|#|-){0,30}") {
             let (mut records, mut rows) = (Records::new(text.clone().into_bytes(), b','), Vec::new());
             let mut unfinished = false;
             while let Some(record) = records.advance() {

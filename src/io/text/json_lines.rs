@@ -13,7 +13,7 @@ use serde_json::{Deserializer, Map, Value};
 use super::RowFile;
 use super::unpack::check_growth;
 use crate::error::refuse;
-use crate::io::lines::{self, Portion, find_any};
+use crate::io::lines::{self, BYTE_ORDER_MARK, Portion, find_any};
 use crate::io::parallel::in_order;
 use crate::io::words::Words;
 use crate::{Error, Result};
@@ -27,7 +27,9 @@ pub(super) fn convert(file: &mut RowFile) -> Result<()> {
     let mut keys = Words::default();
     // The first piece nearly always has every key. If not, the first pass finds the others.
     let first = pieces.first().map(|piece| Piece::read(&source, piece.clone(), &keys)).transpose()?;
-    keys.append(&first.unwrap_or_default().new_keys);
+    let first = first.unwrap_or_default();
+    keys.append(&first.new_keys);
+    check_growth(source.size()?, first.rows * keys.names.len() as u64)?;
     loop {
         let known = keys.names.len();
         file.rewrite(|copy| write_table(&source, &pieces, &mut keys, copy))?;
@@ -81,10 +83,10 @@ impl Piece {
         let text = file.read_piece(bytes.clone())?;
         let mut piece = Self { csv: String::with_capacity(text.len()), ..Self::default() };
         let (mut cells, mut start) = (vec![Cow::Borrowed(""); keys.names.len()], 0);
-        for end in memchr::memchr_iter(b'\n', &text).chain([text.len()]) {
+        for end in memchr::memchr2_iter(b'\n', b'\r', &text).chain([text.len()]) {
             let (line, offset) = (&text[start..end], bytes.start + start as u64);
             start = end + 1;
-            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+            let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii();
             if line.is_empty() {
                 continue;
             }
@@ -102,6 +104,7 @@ impl Piece {
             // A blank line would be no row.
             piece.csv += if keys.names.len() == 1 && piece.csv.ends_with('\n') { "\"\"\n" } else { "\n" };
             piece.rows += 1;
+            check_growth(text.len() as u64, piece.csv.len() as u64)?;
         }
         Ok(piece)
     }
@@ -176,6 +179,10 @@ fn key(text: &str) -> Option<(Cow<'_, str>, &str)> {
 fn cell(text: &str) -> Option<(Cow<'_, str>, &str)> {
     if let Some((json, rest)) = plain_string(text) {
         return Some((json.into(), rest));
+    }
+    // Python writes a missing number so, though it is not JSON.
+    if let Some(rest) = text.strip_prefix("NaN") {
+        return Some(("".into(), rest));
     }
     let (json, rest) = any_value(text)?;
     let cell = match json.as_bytes().first()? {
