@@ -52,13 +52,13 @@ mod system;
 mod train;
 
 pub use basis::PatchFeatures;
-pub use data::method::{Backend, BasisKind, Loss, ModelKind, Multiclass, Scale};
+pub use data::method::{Backend, BasisKind, HeavyTails, Loss, ModelKind, Multiclass, Scale, Select};
 pub use data::predictions::{Decisions, Predictions};
 pub use data::{Column, Dataset, ImageShape, Inputs, Preference, Schema, TableSchema, Targets, Task};
 pub use error::{Error, Result};
 pub use matrix::{Element, Matrix, Storage};
 pub use message::{Message, Term};
-pub use model::Model;
+pub use model::{Model, Weight};
 pub use nn::LinearScores;
 #[doc(hidden)]
 pub use pass::softmax_pass;
@@ -66,4 +66,7 @@ pub use simd::InstructionSet;
 pub use solver::{SolverKind, Stop};
 pub use system::device::open_device;
 pub use system::events::{Event, Observer};
-pub use train::{Candidate, Fit, Progress, TrainOptions, Training, Validation, train, train_with};
+pub use train::{
+    Candidate, Fit, OutOfFold, Progress, Split, Threshold, TrainOptions, Training, Validation, train,
+    train_with,
+};

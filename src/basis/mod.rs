@@ -3,12 +3,14 @@
 mod patches;
 mod rbf;
 mod scaling;
+mod tails;
 
 use candle_core::Device;
 pub use patches::PatchFeatures;
 pub(crate) use patches::Patches;
 pub(crate) use rbf::{Rbf, Whitening};
 pub(crate) use scaling::Scaling;
+pub(crate) use tails::{Tail, Tails};
 
 use crate::matrix::tensor_file::{Reader, Writer};
 use crate::{BasisKind, Inputs, Matrix, Result};

@@ -1,7 +1,7 @@
 //! `predict` and `eval`: a saved model applied to rows.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use candle_linear::io::{self, Purpose};
 use candle_linear::report::Report;
@@ -14,9 +14,9 @@ use crate::predictions::{Extra, Table};
 use crate::report;
 
 pub fn predict(arguments: Predict, console: &Console) -> anyhow::Result<()> {
-    let Application { model: model_file, data: sources, device, columns } = &arguments.application;
-    let (device, model) = (open_device(device)?, Model::load(model_file)?);
-    arguments.out.iter().try_for_each(|out| check_output(out, &arguments.application))?;
+    let Application { data: sources, device, columns, .. } = &arguments.application;
+    let (device, model) = (open_device(device)?, arguments.application.load()?);
+    arguments.out.iter().try_for_each(|out| check_output(out, sources))?;
     let (inputs, outputs) = (model.inputs(), model.output_names());
     let reading = columns.read_options(inputs.task);
     let destination = arguments.out.as_deref().unwrap_or(Path::new("standard output"));
@@ -44,13 +44,10 @@ pub fn predict(arguments: Predict, console: &Console) -> anyhow::Result<()> {
 }
 
 /// Refuses to write predictions over a model or over the rows.
-fn check_output(out: &Path, application: &Application) -> anyhow::Result<()> {
+pub fn check_output(out: &Path, sources: &[PathBuf]) -> anyhow::Result<()> {
     let Some(place) = out.canonicalize().ok().filter(|place| place.is_file()) else { return Ok(()) };
-    let is_input = application
-        .data
-        .iter()
-        .filter_map(|path| path.canonicalize().ok())
-        .any(|path| place.starts_with(path));
+    let is_input =
+        sources.iter().filter_map(|path| path.canonicalize().ok()).any(|path| place.starts_with(path));
     anyhow::ensure!(
         !is_input && Model::load(out).is_err(),
         "{}: this is a model or the data, so it will not be replaced; choose another name",
@@ -60,9 +57,9 @@ fn check_output(out: &Path, application: &Application) -> anyhow::Result<()> {
 }
 
 pub fn eval(arguments: Eval, console: &Console) -> anyhow::Result<()> {
-    let Application { model: model_file, data: sources, device, columns } = &arguments.application;
+    let Application { model: model_file, data: sources, device, columns, .. } = &arguments.application;
     arguments.report.iter().try_for_each(|page| report::check(page, model_file))?;
-    let (device, model) = (open_device(device)?, Model::load(model_file)?);
+    let (device, model) = (open_device(device)?, arguments.application.load()?);
     let reading = columns.read_options(model.inputs().task);
     let Some(page) = &arguments.report else {
         let metrics = console

@@ -10,6 +10,7 @@ mod predictions;
 mod report;
 mod summary;
 mod train;
+mod validation_out;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;

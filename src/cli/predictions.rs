@@ -82,7 +82,7 @@ impl Serialize for Number {
 
 /// A spreadsheet runs a cell that starts like a formula, so such text gets a leading apostrophe.
 /// Numbers such as -1 are left alone.
-fn inert(text: &str) -> Cow<'_, str> {
+pub fn inert(text: &str) -> Cow<'_, str> {
     let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula && !text.parse::<f64>().is_ok_and(f64::is_finite) {
         format!("'{text}").into()

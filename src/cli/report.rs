@@ -2,22 +2,27 @@
 
 use std::path::{Path, PathBuf};
 
+use candle_linear::Training;
 use candle_linear::report::Report;
-use candle_linear::{Dataset, Training};
 
 /// Refuses a page that could not be written, or that would take the place of the model.
 pub fn check(page: &Path, model: &Path) -> anyhow::Result<()> {
     Report::check_destination(page)?;
-    let place = |path: &Path| {
-        let path = std::path::absolute(path).ok()?;
-        path.canonicalize().ok().or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
-    };
     anyhow::ensure!(
-        place(page) != place(model),
+        !is_same_file(page, model),
         "{}: the report and the model need different names",
         page.display()
     );
     Ok(())
+}
+
+/// Whether two paths lead to one file, which need not exist yet.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let place = |path: &Path| {
+        let path = std::path::absolute(path).ok()?;
+        path.canonicalize().ok().or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
+    };
+    place(one) == place(other)
 }
 
 /// The last part of a path, so that a page that is passed on does not show its author's folders.
@@ -31,19 +36,20 @@ pub fn source_name(sources: &[PathBuf]) -> String {
     short_name(&sources[0]) + &more
 }
 
-/// The rows to report on when there are no test rows, and what to call them.
-pub fn training_rows(train: Dataset, training: &Training, sources: &[PathBuf]) -> (Dataset, String) {
-    let (all, scored) = (train.rows(), training.rows_scored);
-    let (rows, part) = if training.rows_per_rank.len() > 1 {
-        (train, "the first process's share of ")
-    } else if scored < training.rows_per_rank.iter().sum() {
-        (train.select(&(0..scored).map(|place| place * all / scored).collect::<Vec<_>>()), "a sample of ")
-    } else {
-        (train, "")
-    };
+/// Which rows a report is about, when there are no test rows.
+pub fn training_rows(training: &Training, sources: &[PathBuf]) -> String {
     let source = source_name(sources);
-    let name = format!(
-        "{part}the training rows of {source}, since there are no test rows; expect worse on new rows"
-    );
-    (rows, name)
+    let is_shared = training.rows_per_rank.len() > 1;
+    match &training.validation {
+        Some(validation) => {
+            let charts = if is_shared { "; the charts show the first process's share" } else { "" };
+            format!("rows of {source} that were held out in validation: {}{charts}", validation.rows())
+        }
+        None => {
+            let part = if is_shared { "the first process's share of " } else { "" };
+            format!(
+                "{part}the training rows of {source}, since none could be held out; expect worse on new rows"
+            )
+        }
+    }
 }

@@ -61,6 +61,59 @@ choices! {
         Standard,
         /// Columns are taken as they are.
         None,
+        /// Numbers have unit variance, and a table's categories stay 0 or 1, so that rare ones get small weights.
+        Numbers,
+    }
+
+    /// What is done about a table's heavy-tailed columns.
+    HeavyTails {
+        /// Nothing, so that the model stays a plain layer.
+        Keep,
+        /// A value far from all others, such as 99999999, counts as the column's median.
+        Codes,
+        /// That, and cells far from the median are clipped.
+        Clip,
+        /// That, but they are compressed logarithmically instead.
+        Log,
+    }
+
+    /// What validation optimises. Most are figures of [`metrics`](crate::metrics).
+    Select {
+        /// The training loss of held-out rows.
+        Loss,
+        /// The log-loss of the probabilities.
+        #[cfg_attr(feature = "cli", value(alias = "log_loss"))]
+        LogLoss,
+        /// The share of rows that are right.
+        Accuracy,
+        /// The mean of the classes' recall.
+        #[cfg_attr(feature = "cli", value(alias = "balanced_accuracy"))]
+        BalancedAccuracy,
+        /// The area under the ROC curve.
+        Auc,
+        /// The area under the precision-recall curve.
+        #[cfg_attr(feature = "cli", value(alias = "average_precision"))]
+        AveragePrecision,
+        /// The mean of the classes' or labels' F1.
+        #[cfg_attr(feature = "cli", value(alias = "macro_f1"))]
+        MacroF1,
+        /// F1 of all labels taken together.
+        #[cfg_attr(feature = "cli", value(alias = "micro_f1"))]
+        MicroF1,
+        /// The mean of the rows' F1.
+        #[cfg_attr(feature = "cli", value(alias = "row_f1"))]
+        RowF1,
+        /// The root of the mean squared error.
+        Rmse,
+        /// The mean absolute error.
+        Mae,
+        /// The share of the variance explained.
+        R2,
+        /// The share of pairs in the right order.
+        #[cfg_attr(feature = "cli", value(alias = "pairwise_accuracy"))]
+        PairwiseAccuracy,
+        /// The normalised discounted cumulative gain.
+        Ndcg,
     }
 
     /// Fixed features to compute before the linear layer.

@@ -149,6 +149,15 @@ impl Schema {
         }
     }
 
+    /// A table's columns, each with its features. Other data has none.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = (&Column, std::ops::Range<usize>)> {
+        let columns = if let Self::Table(table) = self { &table.columns[..] } else { &[] };
+        columns.iter().scan(0, |end, column| {
+            *end += column.features();
+            Some((column, *end - column.features()..*end))
+        })
+    }
+
     /// A name for people, such as `age`, `city=Oslo` or `x17`.
     pub fn feature_name(&self, feature: usize) -> String {
         let mut rest = feature;

@@ -143,6 +143,33 @@ impl Targets {
         }
     }
 
+    /// These targets, which are of `rows` rows, and then others of the same kind and names. No pair or ranking
+    /// group spans the two.
+    pub(crate) fn followed_by(mut self, rows: usize, next: Self) -> Self {
+        match (&mut self, next) {
+            (Self::Classes { labels, .. }, Self::Classes { labels: more, .. }) => labels.extend(more),
+            (Self::LabelSets { sets, .. }, Self::LabelSets { sets: more, .. }) => sets.extend(more),
+            (Self::Values { values, .. }, Self::Values { values: more, .. }) => values.extend(more),
+            (Self::Preferences { rows, .. }, Self::Preferences { rows: more, .. }) => rows.extend(more),
+            (Self::Relevance { relevance, groups }, Self::Relevance { relevance: more, groups: others }) => {
+                relevance.extend(more);
+                // Numbering each group by the place of its first row keeps those of the two parts apart.
+                for (part, start) in [(std::mem::take(groups), 0), (others, rows as u32)] {
+                    let mut firsts = HashMap::new();
+                    groups.extend(
+                        part.into_iter().zip(start..).map(|(group, row)| *firsts.entry(group).or_insert(row)),
+                    );
+                }
+            }
+            (Self::Pairs(pairs), Self::Pairs(more)) => {
+                pairs.extend(more.into_iter().map(|(a, b)| (a + rows as u32, b + rows as u32)));
+            }
+            (Self::Unlabelled, Self::Unlabelled) => {}
+            _ => unreachable!("the targets are of one kind"),
+        }
+        self
+    }
+
     /// Refuses targets that do not fit `rows` rows.
     pub(crate) fn check(&self, rows: usize) -> Result<()> {
         let (count, numbers): (usize, &[f64]) = match self {

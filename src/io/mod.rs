@@ -122,6 +122,15 @@ pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>)
     files::replace_with(path, |mut file| write(&mut file))
 }
 
+/// Says whether [`write_file`] could write to `path`, so that no work is wasted.
+pub fn check_writable(path: &Path) -> Result<()> {
+    if path.metadata().is_ok_and(|old| !old.is_file() && !old.is_dir()) {
+        Ok(())
+    } else {
+        files::check_writable(path)
+    }
+}
+
 /// The 1,797 handwritten 8×8 digits of Alpaydin and Kaynak (CC BY 4.0), with every fifth picture of
 /// each digit set aside for testing. Ink counts from 0 to 16 become pixels from 0 to 255.
 ///

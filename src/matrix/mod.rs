@@ -2,6 +2,7 @@
 
 mod accumulator;
 mod buffer;
+mod cells;
 mod element;
 mod moments;
 mod precise;

@@ -94,7 +94,7 @@ impl fmt::Display for Metrics {
     }
 }
 
-fn figure(value: f64) -> String {
+pub(crate) fn figure(value: f64) -> String {
     if value == 0.0 || (1e-3..1e9).contains(&value.abs()) {
         format!("{value:.4}")
     } else {

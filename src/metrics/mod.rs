@@ -35,6 +35,7 @@ mod tests;
 mod validation;
 
 pub use classification::{Classification, Mistake};
+pub(crate) use display::figure;
 #[cfg(feature = "formats")]
 pub(crate) use display::{LISTED, listed};
 pub(crate) use evaluation::Evaluation;
@@ -45,7 +46,7 @@ pub use preference::Preferences;
 pub use ranking::Ranking;
 pub use regression::{OutputMetrics, Regression};
 use serde::Serialize;
-pub(crate) use validation::{validation_metric, validation_score};
+pub(crate) use validation::{deviation, is_lower_better, validation_metric, validation_score};
 
 use crate::{Dataset, Inputs, Observer, Predictions, Result};
 

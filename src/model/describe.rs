@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::{Linear, Model, Predictor};
+use super::{Linear, Model, Predictor, Weight};
 use crate::data::method::spelling;
+use crate::metrics::figure;
 use crate::system::text_table::text_table;
 use crate::{Inputs, Multiclass, Schema, Task};
 
@@ -17,15 +18,18 @@ fn line(f: &mut fmt::Formatter, key: &str, value: impl fmt::Display) -> fmt::Res
     writeln!(f, "{key:<12}{}", value.to_string().replace(char::is_control, " "))
 }
 
+fn listed(items: &[impl ToString]) -> String {
+    let more = if items.len() > LISTED { format!(", ... ({} in all)", items.len()) } else { String::new() };
+    items.iter().take(LISTED).map(ToString::to_string).collect::<Vec<_>>().join(", ") + &more
+}
+
 impl fmt::Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Inputs { task, names, features, schema } = &self.inputs;
         line(f, "task", spelling(task))?;
         if !names.is_empty() {
-            let more =
-                if names.len() > LISTED { format!(", ... ({} in all)", names.len()) } else { String::new() };
             let key = if *task == Task::Regress { "targets" } else { "classes" };
-            line(f, key, names[..names.len().min(LISTED)].join(", ") + &more)?;
+            line(f, key, listed(names))?;
         }
         let origin = match schema {
             Schema::Array => String::new(),
@@ -36,6 +40,15 @@ impl fmt::Display for Model {
             Schema::Sparse { first_index } => format!(" (sparse, from index {first_index})"),
         };
         line(f, "features", format!("{features}{origin}"))?;
+        if !self.thresholds.is_empty() {
+            let answer =
+                if *task == Task::Multilabel { "a label".to_owned() } else { format!("`{}`", names[1]) };
+            line(
+                f,
+                "threshold",
+                format!("{answer} is given from a probability of {}", listed(&self.thresholds)),
+            )?;
+        }
         match &self.predictor {
             Predictor::Linear(linear) => self.describe_linear(linear, f),
             Predictor::RiskScore(score) => {
@@ -80,16 +93,24 @@ impl Model {
         line(f, "model", format!("linear: weight [{outputs}, {columns}], bias [{outputs}]"))?;
         let multiclass = coding.map_or(String::new(), |coding| format!(", {}", spelling(coding.multiclass)));
         line(f, "loss", spelling(settings.loss) + &multiclass)?;
-        let numbers = [
-            ("l2", Some(settings.l2)),
-            ("epsilon", settings.epsilon),
-            ("nu", settings.nu),
-            ("calibration", settings.calibration),
-        ];
+        let penalties =
+            if settings.l2_per_target.is_empty() { &[settings.l2][..] } else { &settings.l2_per_target };
+        line(f, "l2", listed(&penalties.iter().map(|&l2| l2 as f32).collect::<Vec<_>>()))?;
+        let numbers =
+            [("epsilon", settings.epsilon), ("nu", settings.nu), ("calibration", settings.calibration)];
         for (key, value) in numbers {
             if let Some(value) = value {
                 line(f, key, value as f32)?;
             }
+        }
+        if !settings.tails.is_empty() {
+            let names: Vec<_> =
+                settings.tails.0.iter().map(|tail| self.inputs.schema.feature_name(tail.feature)).collect();
+            line(
+                f,
+                "first step",
+                format!("treat heavy tails, as the metadata's `tails` says, in {}", listed(&names)),
+            )?;
         }
         if let Some(basis) = &linear.basis {
             line(f, "first step", basis.describe())?;
@@ -104,31 +125,36 @@ impl Model {
                 "add the f64 tensor `target_offset`, for targets too far from zero for f32",
             )?;
         }
-        if linear.basis.is_some() || !linear.is_head_plain() {
-            return Ok(());
+        if settings.log_target {
+            line(f, "last step", "take the exponential, since the target's logarithm was fitted")?;
         }
-        let loading =
-            format!("candle_nn::linear({columns}, {outputs}, vb) gives these scores on the features");
-        line(f, "loading", loading)?;
+        if linear.basis.is_none() && linear.is_head_plain() {
+            let loading =
+                format!("candle_nn::linear({columns}, {outputs}, vb) gives these scores on the features");
+            line(f, "loading", loading)?;
+        }
         let small = outputs <= TABLE_OUTPUTS && columns <= TABLE_FEATURES;
-        if small && matches!(self.inputs.schema, Schema::Table(_)) {
-            write!(f, "\n{}", self.weight_table(linear))?;
+        if small
+            && matches!(self.inputs.schema, Schema::Table(_))
+            && let Ok(weights) = self.weights()
+        {
+            write!(f, "\n{}", weight_table(&weights, columns + 1))?;
         }
         Ok(())
     }
+}
 
-    /// A line for each feature and for the bias, with a column for each output.
-    fn weight_table(&self, linear: &Linear) -> String {
-        fn row<'a>(name: String, values: impl Iterator<Item = &'a f32>) -> Vec<String> {
-            std::iter::once(name).chain(values.map(|value| format!("{value:.4e}"))).collect()
-        }
-        let columns = linear.head.columns();
-        let mut rows = vec![[vec!["weight".to_owned()], self.output_names()].concat()];
-        for column in 0..columns {
-            let weights = linear.head.weight()[column..].iter().step_by(columns);
-            rows.push(row(self.inputs.schema.feature_name(column), weights));
-        }
-        rows.push(row("(bias)".to_owned(), linear.head.bias.iter()));
-        text_table(&rows)
+/// A line for each of an output's `count` weights, with a column for each output.
+fn weight_table(weights: &[Weight], count: usize) -> String {
+    let has_odds = weights.len() == count && weights[0].odds_ratio.is_some();
+    let mut rows = vec![vec!["weight".to_owned()]];
+    rows[0].extend(weights.iter().step_by(count).map(|weight| weight.output.clone()));
+    rows[0].extend(has_odds.then(|| "odds ratio".to_owned()));
+    for (feature, first) in weights[..count].iter().enumerate() {
+        let mut row = vec![first.feature.clone()];
+        row.extend(weights[feature..].iter().step_by(count).map(|weight| format!("{:.4e}", weight.weight)));
+        row.extend(first.odds_ratio.filter(|_| has_odds).map(figure));
+        rows.push(row);
     }
+    text_table(&rows)
 }

@@ -4,15 +4,15 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Linear, LinearSettings, Model, Predictor, VoterSettings, Voters};
+use super::{Linear, LinearSettings, Model, Predictor, VoterSettings, Voters, threshold};
 use crate::error::refuse;
 use crate::matrix::tensor_file::{Reader, Writer};
 use crate::risk::RiskScore;
 use crate::system::files;
 use crate::{Error, Inputs, Result, Task};
 
-/// Version 2 added `target_offset`. A file without one is written as version 1.
-const FORMAT_VERSION: u64 = 2;
+/// The newest format. A file is written in the oldest that has all its steps.
+const FORMAT_VERSION: u64 = 3;
 
 #[derive(Serialize, Deserialize)]
 struct Description {
@@ -21,6 +21,8 @@ struct Description {
     inputs: Inputs,
     #[serde(flatten)]
     settings: Settings,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    thresholds: Vec<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,13 +41,18 @@ impl Model {
             Predictor::Knn(voters) => Settings::Knn(voters.settings),
             Predictor::RiskScore(score) => Settings::RiskScore(score.clone()),
         };
-        let has_target_offset =
-            matches!(&self.predictor, Predictor::Linear(Linear { target_offset: Some(_), .. }));
-        let description = Description {
-            format_version: if has_target_offset { FORMAT_VERSION } else { 1 },
-            inputs: self.inputs.clone(),
-            settings,
+        let format_version = match &self.predictor {
+            _ if !self.thresholds.is_empty() => 3,
+            Predictor::Linear(Linear { settings, .. })
+                if settings.log_target || !settings.tails.is_empty() =>
+            {
+                3
+            }
+            Predictor::Linear(Linear { target_offset: Some(_), .. }) => 2,
+            _ => 1,
         };
+        let (inputs, thresholds) = (self.inputs.clone(), self.thresholds.clone());
+        let description = Description { format_version, inputs, settings, thresholds };
         serde_json::to_value(description).expect("plain data serialises")
     }
 
@@ -104,7 +111,8 @@ impl Model {
                 "the file has format {version}, and this version reads up to {FORMAT_VERSION}; upgrade candle-linear"
             );
         }
-        let Description { inputs, settings, .. } = serde_json::from_value(json).map_err(damaged)?;
+        let Description { inputs, settings, thresholds, .. } =
+            serde_json::from_value(json).map_err(damaged)?;
         if inputs.features == 0
             || inputs.schema.features().is_some_and(|features| features != inputs.features)
         {
@@ -125,6 +133,9 @@ impl Model {
                 Predictor::RiskScore(score)
             }
         };
-        Ok(Self { inputs, predictor })
+        if threshold::check(&thresholds, &inputs).is_err() {
+            refuse!(Model, "the metadata's thresholds do not suit its classes; the file is damaged");
+        }
+        Ok(Self { inputs, predictor, thresholds })
     }
 }

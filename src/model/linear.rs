@@ -3,8 +3,8 @@
 use candle_core::Device;
 use serde::{Deserialize, Serialize};
 
-use super::{Coding, Head};
-use crate::basis::Basis;
+use super::{Coding, Evidence, Head};
+use crate::basis::{Basis, Tails};
 use crate::error::refuse;
 use crate::matrix::tensor_file::{Reader, Writer};
 use crate::{BasisKind, Decisions, Inputs, Loss, Matrix, Multiclass, Predictions, Result, Task};
@@ -17,6 +17,9 @@ const BATCH: usize = 1 << 24;
 pub(crate) struct LinearSettings {
     pub(crate) loss: Loss,
     pub(crate) l2: f64,
+    /// Each regression target's own λ, if they were chosen apart. `l2` is then the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) l2_per_target: Vec<f64>,
     /// For tasks that choose among classes.
     #[serde(flatten)]
     pub(crate) coding: Option<Coding>,
@@ -28,6 +31,14 @@ pub(crate) struct LinearSettings {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) nu: Option<f64>,
     pub(crate) basis: BasisKind,
+    /// The first step of all.
+    #[serde(default, skip_serializing_if = "Tails::is_empty")]
+    pub(crate) tails: Tails,
+    /// The last step of all: whether a regression answers with the exponential of its scores.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) log_target: bool,
+    #[serde(default, skip_serializing_if = "Evidence::is_empty")]
+    pub(crate) evidence: Evidence,
 }
 
 #[derive(Clone, Debug)]
@@ -62,12 +73,12 @@ impl LinearSettings {
 impl Linear {
     /// [rows, outputs].
     pub(crate) fn scores(&self, rows: &Matrix, device: &Device) -> Result<Vec<f32>> {
-        if self.basis.is_none() && (device.is_cpu() || rows.is_sparse()) {
-            return self.head.scores(rows, &Device::Cpu);
+        if self.basis.is_none() && rows.is_sparse() || !self.has_first_step() && device.is_cpu() {
+            return self.head.scores(&self.settings.tails.apply(rows)?, &Device::Cpu);
         }
         let (all, mut scores): (Vec<usize>, _) = ((0..rows.rows()).collect(), Vec::new());
         for part in all.chunks(BATCH.div_ceil(self.head.columns())) {
-            let part = rows.select(part);
+            let part = self.settings.tails.apply(&rows.select(part))?;
             let features =
                 self.basis.as_ref().map_or(Ok(part.clone()), |basis| basis.features(&part, device))?;
             scores.extend(self.head.scores(&features, device)?);
@@ -77,15 +88,27 @@ impl Linear {
 
     pub(crate) fn decide(&self, scores: Vec<f32>, inputs: &Inputs, probabilities: bool) -> Predictions {
         let mut predictions = self.settings.decide(scores, inputs, probabilities);
-        if let (Decisions::Values(values), Some(offset)) = (&mut predictions.decisions, &self.target_offset) {
-            values.iter_mut().zip(offset.iter().cycle()).for_each(|(value, offset)| *value += offset);
+        if let Decisions::Values(values) = &mut predictions.decisions {
+            let offsets = self.target_offset.as_deref().unwrap_or_default();
+            values.iter_mut().zip(offsets.iter().cycle()).for_each(|(value, offset)| *value += offset);
+            if self.settings.log_target {
+                values.iter_mut().for_each(|value| *value = value.exp().min(f32::MAX.into()));
+            }
         }
         predictions
     }
 
-    /// Whether the head alone gives the scores and answers of the features that it is given.
+    /// Whether the head is given other features than the user's.
+    pub(crate) fn has_first_step(&self) -> bool {
+        self.basis.is_some() || !self.settings.tails.is_empty()
+    }
+
+    /// Whether the head and any basis alone give the scores and answers.
     pub(crate) fn is_head_plain(&self) -> bool {
-        self.head.offset.is_none() && self.target_offset.is_none()
+        self.head.offset.is_none()
+            && self.target_offset.is_none()
+            && self.settings.tails.is_empty()
+            && !self.settings.log_target
     }
 
     pub(super) fn write(&self, file: &mut Writer) {
@@ -107,10 +130,12 @@ impl Linear {
             None => !matches!(inputs.task, Task::Classify | Task::Prefer),
         };
         if !sound
+            || !settings.tails.fits(inputs.features)
+            || (settings.log_target && inputs.task != Task::Regress)
             || settings.outputs(inputs) == 0
             || settings.calibration.is_some_and(|factor| !(0.0..=1e30).contains(&factor))
         {
-            refuse!(Model, "the metadata's task, classes and coding disagree; the file is damaged");
+            refuse!(Model, "the metadata's task, classes, coding and steps disagree; the file is damaged");
         }
         let basis = Basis::read(settings.basis, file, inputs)?;
         let (outputs, columns) =

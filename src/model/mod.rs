@@ -7,13 +7,17 @@ mod file;
 mod head;
 mod layers;
 mod linear;
+pub(crate) mod threshold;
 mod voters;
+mod weights;
 
 use candle_core::Device;
 pub(crate) use coding::Coding;
 pub(crate) use head::Head;
 pub(crate) use linear::{Linear, LinearSettings};
 pub(crate) use voters::{VoterSettings, Voters};
+pub(crate) use weights::Evidence;
+pub use weights::Weight;
 
 use crate::error::refuse;
 use crate::message::setting;
@@ -27,6 +31,7 @@ use crate::{Dataset, Inputs, Matrix, Observer, Predictions, Result};
 pub struct Model {
     pub(crate) inputs: Inputs,
     pub(crate) predictor: Predictor,
+    pub(crate) thresholds: Vec<f64>,
 }
 
 #[derive(Clone, Debug)]
@@ -67,10 +72,10 @@ impl Model {
             );
         }
         // A plain layer passes a bad number on to its scores, so its rows need not be read twice.
-        if !matches!(&self.predictor, Predictor::Linear(Linear { basis: None, .. })) {
+        if !matches!(&self.predictor, Predictor::Linear(linear) if !linear.has_first_step()) {
             rows.check_finite()?;
         }
-        match &self.predictor {
+        let mut predictions = match &self.predictor {
             Predictor::Linear(linear) => {
                 let scores = linear.scores(rows, device)?;
                 if let Some(place) = first_broken(&scores) {
@@ -81,13 +86,15 @@ impl Model {
                         place / linear.head.outputs()
                     );
                 }
-                Ok(linear.decide(scores, &self.inputs, true))
+                linear.decide(scores, &self.inputs, true)
             }
-            Predictor::RiskScore(score) => Ok(score.predict(rows)),
+            Predictor::RiskScore(score) => score.predict(rows),
             Predictor::Knn(voters) => {
-                Ok(voters.vote(&voters.search(rows)?, voters.settings.neighbors, self.inputs.names.len()))
+                voters.vote(&voters.search(rows)?, voters.settings.neighbors, self.inputs.names.len())
             }
-        }
+        };
+        threshold::apply(&self.thresholds, &mut predictions);
+        Ok(predictions)
     }
 
     /// The metrics that suit the task. A class that training never saw counts as wrong, and `observer`

@@ -26,6 +26,8 @@ pub(crate) enum Scaling {
     None,
     /// Each divided by its standard deviation.
     Standard,
+    /// The same, except for the columns that are marked.
+    StandardExcept(Arc<[bool]>),
     /// Kernel values times `L⁻¹`.
     Whitened(Arc<Whitening>),
 }
@@ -56,7 +58,9 @@ impl Columns {
         prepare: &dyn Fn(&Matrix) -> Result<Matrix>,
         cluster: &dyn Cluster,
     ) -> Result<Self> {
-        let standardises = matches!(scaling, Scaling::Standard);
+        let standardises = matches!(scaling, Scaling::Standard | Scaling::StandardExcept(_));
+        let exempt =
+            if let Scaling::StandardExcept(exempt) = &scaling { exempt.clone() } else { Arc::default() };
         let (mut features, unwhitened) = match scaling {
             Scaling::Whitened(whitening) => {
                 (whitening.apply(features, |wide| wide as f32)?, Some((features.clone(), whitening)))
@@ -84,14 +88,19 @@ impl Columns {
             }
         }
 
-        let deviation = |&variance: &f64| {
-            if standardises && variance.sqrt() >= LEAST_DEVIATION { variance.sqrt() } else { 1.0 }
+        let deviation = |(column, &variance): (usize, &f64)| {
+            let is_exempt = exempt.get(kept.as_ref().map_or(column, |kept| kept.0[column])) == Some(&true);
+            if standardises && !is_exempt && variance.sqrt() >= LEAST_DEVIATION {
+                variance.sqrt()
+            } else {
+                1.0
+            }
         };
         let may_shift = may_shift && features.storage() != Some(Storage::U8);
         let is_far = |mean: f64, variance: f64| may_shift && mean.abs() > LARGE_OFFSET * variance.sqrt();
         let keeps_offset = may_shift && unwhitened.is_none();
         Ok(Self {
-            deviation: moments.variance.iter().map(deviation).collect(),
+            deviation: moments.variance.iter().enumerate().map(deviation).collect(),
             shift: zipped(
                 &moments.mean,
                 &moments.variance,

@@ -102,13 +102,13 @@ impl Datafit {
         gathered.collect()
     }
 
-    /// The weighted sum of this process's losses, given `scores` [rows, width].
-    pub(crate) fn total_loss(&self, scores: &[f32]) -> f64 {
+    /// The weighted sum of this process's losses, given `scores` [rows, width]. No row costs over `most`.
+    pub(crate) fn total_loss(&self, scores: &[f32], most: f32) -> f64 {
         let task = |(_, rows): (usize, Range<usize>)| {
             let values = self.loss.values(rows.clone(), &scores[self.loss.scores_of(&rows)]);
             let weight =
                 |row: usize| self.row_weights.as_ref().map_or(1.0, |weights| f64::from(weights[row]));
-            rows.zip(values).map(|(row, value)| weight(row) * f64::from(value)).sum::<f64>()
+            rows.zip(values).map(|(row, value)| weight(row) * f64::from(value.min(most))).sum::<f64>()
         };
         self.tasks(0).into_par_iter().map(task).collect::<Vec<_>>().iter().sum()
     }

@@ -53,6 +53,33 @@ pub(crate) struct Saved {
     pub(crate) offset: Option<Vec<f64>>,
 }
 
+impl Saved {
+    fn weights_of(&self, output: usize) -> std::ops::Range<usize> {
+        let columns = self.weights.len() / self.bias.len();
+        output * columns..(output + 1) * columns
+    }
+
+    /// A model of the given outputs.
+    pub(crate) fn of_outputs(&self, outputs: &[usize]) -> Self {
+        Self {
+            weights: outputs
+                .iter()
+                .flat_map(|&output| &self.weights[self.weights_of(output)])
+                .copied()
+                .collect(),
+            bias: outputs.iter().map(|&output| self.bias[output]).collect(),
+            offset: self.offset.clone(),
+        }
+    }
+
+    /// Replaces an output by one of a model of the same features.
+    pub(crate) fn set_output(&mut self, output: usize, other: &Self, theirs: usize) {
+        let places = self.weights_of(output);
+        self.weights[places].copy_from_slice(&other.weights[other.weights_of(theirs)]);
+        self.bias[output] = other.bias[theirs];
+    }
+}
+
 impl Problem<'_> {
     pub(crate) fn with_penalty(&self, penalty: impl Penalty + 'static) -> Self {
         Self { penalty: Arc::new(penalty), ..self.clone() }
@@ -70,7 +97,7 @@ impl Problem<'_> {
     /// `F` at [`zero`](Self::zero), to the precision of `f32`.
     pub(crate) fn at_zero(&self) -> f64 {
         let scores = vec![0.0; self.columns.features.rows() * self.datafit.loss.width()];
-        self.cluster.total(self.datafit.total_loss(&scores)) / self.datafit.normaliser
+        self.cluster.total(self.datafit.total_loss(&scores, f32::INFINITY)) / self.datafit.normaliser
     }
 
     /// The model nearest to a point times `stretch`. Its bias makes up for the rounding of the weights of

@@ -2,7 +2,7 @@
 
 use super::axis::Axis;
 use super::colour::BLUE;
-use super::html::{self, panels, text};
+use super::html::{self, panels};
 use super::plot::Plot;
 use crate::Fit;
 
@@ -28,9 +28,14 @@ pub(super) fn section(fit: &Fit) -> String {
         Some(plot.svg())
     };
     let charts = axes.into_iter().zip([&objective, &gap]).filter_map(chart);
-    html::section(
-        "Convergence",
-        &format!("The final fit reached {}.", text(&fit.to_string())),
-        &panels(charts),
-    )
+    let verdict = match (fit.converged, fit.gap) {
+        (true, Some(gap)) => format!("It is certified to be within {gap:.1e} of the optimum."),
+        (_, Some(gap)) => format!("It is not certified: the duality gap is {gap:.1e}."),
+        (_, None) => "It is not certified, since that needs a penalty above 0.".to_owned(),
+    };
+    let note = format!(
+        "The final fit reached the objective {} in {} passes. {verdict}",
+        fit.objective as f32, fit.passes
+    );
+    html::section("Convergence", &note, &panels(charts))
 }

@@ -1,5 +1,7 @@
 //! The pieces of a page. Users' words enter it only through [`text`] and [`name`].
 
+use super::axis::extent;
+use super::colour::{BLUE, RED, css};
 use super::destination::MARK;
 
 /// The most characters shown of a name.
@@ -88,6 +90,26 @@ pub(super) fn preformatted(words: &str) -> String {
 pub(super) fn panels(blocks: impl IntoIterator<Item = String>) -> String {
     let blocks: String = blocks.into_iter().map(|block| format!("<div>{block}</div>\n")).collect();
     format!("<div class=\"panels\">{blocks}</div>")
+}
+
+/// A bar for each name, to the right in blue or to the left in red.
+pub(super) fn bars(values: &[(String, f64)]) -> String {
+    let (low, high) = extent(values.iter().map(|pair| pair.1).chain([0.0]));
+    let place = |value: f64| if high > low { 100.0 * (value - low) / (high - low) } else { 0.0 };
+    let bar = |(words, value): &(String, f64)| {
+        let (label, colour) = (name(words), css(if *value > 0.0 { BLUE } else { RED }));
+        let (start, width) = (place(value.min(0.0)), (place(*value) - place(0.0)).abs());
+        format!(
+            "<tr><td title=\"{label}\">{label}</td><td><i style=\"margin-left:{start:.1}%;width:{width:.1}%;\
+             background:{colour}\"></i></td><td>{}</td></tr>\n",
+            number(*value)
+        )
+    };
+    format!(
+        "<table class=\"bars\" style=\"--zero:{:.1}%\">{}</table>",
+        place(0.0),
+        values.iter().map(bar).collect::<String>()
+    )
 }
 
 /// Pictures, each a data URI with the markup of its caption.

@@ -80,7 +80,7 @@ pub(super) fn section(report: &Report) -> Result<Option<String>> {
             |row: Described| vec![row.label, row.actual.unwrap_or_default(), row.predicted, row.figure];
         table(&["row", "true", "predicted", measure], described.map(cells))
     };
-    let counting = if data.row_names().is_none() { " Rows count from 0." } else { "" };
+    let counting = if describe(&worst[0]).label.starts_with("row ") { " Rows count from 0." } else { "" };
     Ok(Some(html::section(heading, &(note + counting), &body)))
 }
 

@@ -29,8 +29,10 @@ mod axis;
 mod card;
 mod colour;
 mod convergence;
+mod curves;
 mod destination;
 mod html;
+mod importance;
 mod lettering;
 mod mistakes;
 mod picture;
@@ -50,7 +52,7 @@ pub use sheet::{save_templates, templates_png};
 use crate::error::refuse;
 use crate::metrics::Metrics;
 use crate::system::random;
-use crate::{Dataset, Model, Predictions, Result, Training};
+use crate::{Dataset, Model, Predictions, Result, Training, Validation};
 
 /// A model's results on some rows, to be shown as a page.
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +65,8 @@ pub struct Report<'a> {
     pub model: &'a Model,
     /// The rows, with their targets.
     pub data: &'a Dataset,
-    /// The model's predictions for them.
+    /// The model's predictions for them. With no test rows, give the out-of-fold predictions of the training's
+    /// [`Validation`], with its metrics and the rows that [`OutOfFold::select`](crate::OutOfFold::select) picks.
     pub predictions: &'a Predictions,
     /// What [`evaluate`](crate::metrics::evaluate) made of those.
     pub metrics: &'a Metrics,
@@ -81,17 +84,20 @@ impl Report<'_> {
         self.predictions.check(inputs, self.data.rows())?;
         let sections = [
             Some(tables::summary(self.metrics)),
+            self.out_of_fold().map(validation::results),
             card::section(self.model),
+            importance::section(self)?,
+            weights::strongest(self),
             regions::section(self)?,
             templates::section(self.model)?,
             scores::section(self),
+            curves::section(self),
             tables::confusion(self.metrics),
             tables::breakdown(self.metrics),
             mistakes::section(self)?,
-            weights::strongest(self),
-            self.training.and_then(|training| training.validation.as_ref()).map(validation::section),
-            self.training.and_then(|training| training.fit.as_ref()).map(convergence::section),
             Some(tables::description(self.model)),
+            self.training.and_then(|training| training.validation.as_ref()).and_then(validation::section),
+            self.training.and_then(|training| training.fit.as_ref()).map(convergence::section),
         ];
         let body: String = sections.into_iter().flatten().collect();
         Ok(html::page(self.title, &format!("Measured on {}.", self.rows), &body))
@@ -105,6 +111,14 @@ impl Report<'_> {
     /// Says whether [`save`](Self::save) could write to `path`, so that no training is wasted.
     pub fn check_destination(path: impl AsRef<Path>) -> Result<()> {
         destination::PAGE.check(path.as_ref())
+    }
+
+    /// The validation, if the predictions are its out-of-fold ones.
+    fn out_of_fold(&self) -> Option<&Validation> {
+        self.training?
+            .validation
+            .as_ref()
+            .filter(|validation| validation.out_of_fold.predictions == *self.predictions)
     }
 
     /// At most `count` rows that have weight, the same on every run.

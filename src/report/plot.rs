@@ -5,9 +5,11 @@ use super::colour::{Colour, css};
 use super::html::name;
 
 const WIDTH: f64 = 480.0;
+const SQUARE_WIDTH: f64 = 340.0;
 const HEIGHT: f64 = 320.0;
 const TOP: f64 = 10.0;
-const RIGHT: f64 = WIDTH - 22.0;
+/// The room right of the plot.
+const MARGIN: f64 = 22.0;
 const BOTTOM: f64 = HEIGHT - 42.0;
 /// The room left of the plot: for the title, and for each letter of the longest label.
 const LEFT_OF_LABELS: f64 = 30.0;
@@ -19,17 +21,29 @@ pub(super) struct Plot {
     x: Axis,
     y: Axis,
     left: f64,
+    right: f64,
     marks: String,
 }
 
 impl Plot {
     pub(super) fn new(x: Axis, y: Axis) -> Self {
         let letters = y.ticks.iter().map(|tick| tick.label.len()).max().unwrap_or(0);
-        Self { x, y, left: LEFT_OF_LABELS + LETTER_WIDTH * letters as f64, marks: String::new() }
+        Self {
+            x,
+            y,
+            left: LEFT_OF_LABELS + LETTER_WIDTH * letters as f64,
+            right: WIDTH - MARGIN,
+            marks: String::new(),
+        }
+    }
+
+    /// For axes of one range. It must come before any marks.
+    pub(super) fn square(self) -> Self {
+        Self { right: SQUARE_WIDTH - MARGIN, ..self }
     }
 
     fn place(&self, (x, y): (f64, f64)) -> (f64, f64) {
-        (self.left + self.x.share(x) * (RIGHT - self.left), BOTTOM - self.y.share(y) * (BOTTOM - TOP))
+        (self.left + self.x.share(x) * (self.right - self.left), BOTTOM - self.y.share(y) * (BOTTOM - TOP))
     }
 
     fn places(&self, points: &[(f64, f64)]) -> Vec<(f64, f64)> {
@@ -64,14 +78,14 @@ impl Plot {
 
     /// A picture stretched over both axes.
     pub(super) fn backdrop(&mut self, uri: &str) {
-        let (left, width, height) = (self.left, RIGHT - self.left, BOTTOM - TOP);
+        let (left, width, height) = (self.left, self.right - self.left, BOTTOM - TOP);
         self.marks += &format!(
             r#"<image x="{left:.1}" y="{TOP}" width="{width:.1}" height="{height}" preserveAspectRatio="none" href="{uri}"/>"#
         );
     }
 
     pub(super) fn svg(&self) -> String {
-        let (Self { x, y, left, marks }, mut axes) = (self, String::new());
+        let (Self { x, y, left, right, marks }, mut axes) = (self, String::new());
         let crowded = x.ticks.iter().any(|tick| tick.label.len() > LONGEST_LABEL);
         for Tick { value, label } in x.ticks.iter().step_by(1 + usize::from(crowded)) {
             let (at, below) = (self.place((*value, y.low)).0, BOTTOM + 16.0);
@@ -82,13 +96,13 @@ impl Plot {
         for Tick { value, label } in &y.ticks {
             let (at, beside) = (self.place((x.low, *value)).1, left - 7.0);
             axes += &format!(
-                r#"<path class="grid" d="M{left:.1} {at:.1}H{RIGHT}"/><text x="{beside:.1}" y="{at:.1}" dy="4" text-anchor="end">{label}</text>"#
+                r#"<path class="grid" d="M{left:.1} {at:.1}H{right}"/><text x="{beside:.1}" y="{at:.1}" dy="4" text-anchor="end">{label}</text>"#
             );
         }
-        let (across, up, foot) = ((left + RIGHT) / 2.0, (TOP + BOTTOM) / 2.0, HEIGHT - 5.0);
-        let (x, y) = (&x.title, &y.title);
+        let (across, up, foot) = ((left + right) / 2.0, (TOP + BOTTOM) / 2.0, HEIGHT - 5.0);
+        let (x, y, width) = (&x.title, &y.title, right + MARGIN);
         format!(
-            r#"<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{y} against {x}">{axes}
+            r#"<svg viewBox="0 0 {width} {HEIGHT}" role="img" aria-label="{y} against {x}">{axes}
 {marks}
 <text class="title" x="{across:.1}" y="{foot}" text-anchor="middle">{x}</text>
 <text class="title" transform="translate(12 {up}) rotate(-90)" text-anchor="middle">{y}</text></svg>"#

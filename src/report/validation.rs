@@ -1,10 +1,9 @@
-//! The hyperparameters that were compared.
+//! What validation says of new rows, and the hyperparameters that it compared.
 
 use super::axis::Axis;
 use super::colour::{INK, category};
-use super::html::{self, number, panels, preformatted};
+use super::html::{self, number, panels, preformatted, table, text};
 use super::plot::{Plot, legend};
-use crate::data::method::spelling;
 use crate::{Candidate, Validation};
 
 /// A hyperparameter that can run along an axis.
@@ -61,9 +60,8 @@ struct Line<'a> {
 fn lines(candidates: &[Candidate], along: Setting) -> Vec<Line<'_>> {
     let mut lines: Vec<Line> = Vec::new();
     for candidate in candidates {
-        let gamma = candidate.gamma.filter(|_| along != Setting::Gamma);
-        let gamma = gamma.map(|gamma| format!("gamma {}", number(gamma)));
-        let label = gamma.or(candidate.metric.map(spelling)).unwrap_or_default();
+        let label =
+            Candidate { gamma: candidate.gamma.filter(|_| along != Setting::Gamma), ..*candidate }.variant();
         match lines.iter_mut().find(|line| line.label == label) {
             Some(line) => line.candidates.push(candidate),
             None => lines.push(Line { label, candidates: vec![candidate] }),
@@ -74,8 +72,27 @@ fn lines(candidates: &[Candidate], along: Setting) -> Vec<Line<'_>> {
     lines
 }
 
-pub(super) fn section(validation: &Validation) -> String {
+/// The out-of-fold figures, beside their spread and those of a constant answer.
+pub(super) fn results(validation: &Validation) -> String {
+    let parts = if validation.folds > 1 { "the folds" } else { "five parts of those rows" };
+    let mut note = format!(
+        "Every row was predicted by a model that was not trained on it. The spread is the standard deviation over {parts}."
+    );
+    if let Some(doubt) = validation.doubt() {
+        note += &format!(" <b class=\"wrong\">Take care: {}.</b>", text(&doubt.replace('_', " ")));
+    }
+    let title = if validation.metrics.is_weighted() { "weighted" } else { "" };
+    let rows = validation
+        .result_cells()
+        .map(|(key, cells)| [key.replace('_', " ")].into_iter().chain(cells).collect());
+    html::section("Against a constant answer", &note, &table(&[title, "model", "spread", "constant"], rows))
+}
+
+pub(super) fn section(validation: &Validation) -> Option<String> {
     let Validation { metric, candidates, chosen, .. } = validation;
+    if candidates.len() < 2 {
+        return None;
+    }
     let along = Setting::to_draw(candidates);
     let (values, lines) = (along.tried(candidates), lines(candidates, along));
     let place =
@@ -105,9 +122,8 @@ pub(super) fn section(validation: &Validation) -> String {
     }
     body +=
         &format!("<details><summary>As a table</summary>{}</details>", preformatted(&validation.to_string()));
-    html::section(
-        "Validation",
-        "Each setting's result on held-out training rows. The ringed one was chosen.",
-        &body,
-    )
+    let by = validation.selected_by.replace('_', " ");
+    let note =
+        format!("Each setting's result on held-out training rows. The ringed one was chosen, by its {by}.");
+    Some(html::section("Validation", &note, &body))
 }

@@ -1,16 +1,20 @@
 //! What a model has learnt about each feature.
 
 use super::Report;
-use super::colour::{BLUE, RED, css};
-use super::html::{name, number, panels, section};
+use super::html::{bars, name, number, panels, section, table, text};
 use crate::cluster::Alone;
 use crate::model::{Linear, Predictor};
-use crate::{Model, Multiclass, Schema, Task};
+use crate::{Model, Multiclass, Schema, Task, Weight};
 
 /// The most classes or outputs whose features are shown.
 const PANELS: usize = 12;
 /// The most features shown for each.
 const FEATURES: usize = 12;
+/// The most weights in the table of a single score.
+const LISTED: usize = 20;
+/// A feature that fewer training rows have is left out, since its weight describes little more than those.
+const FEWEST_ROWS: u64 = 5;
+const NONE: &str = "<p class=\"note\">No feature moves the score in these rows.</p>";
 const EXPLANATION: &str = "Each weight times its feature's standard deviation in these rows: how far a \
                            typical change moves the score. Blue raises it and red lowers it.";
 
@@ -53,40 +57,76 @@ pub(super) fn strongest(report: &Report) -> Option<String> {
     if linear.basis.is_some() || matches!(model.inputs.schema, Schema::Image(_)) {
         return None;
     }
-    let (names, variance) = (subjects(model), data.features.moments(data.weights(), &Alone).variance);
-    // The first of two classes mirrors the second.
-    let mirrored = names.len() == 2 && linear.settings.coding.is_some();
-    let panel = |class: usize| {
-        let weights = class_weights(linear, class, names.len());
+    let (names, features) = (subjects(model), linear.settings.tails.apply(&data.features).ok()?);
+    let variance = features.moments(data.weights(), &Alone).variance;
+    let rows = &linear.settings.evidence.rows;
+    let fewest = rows.last().map_or(0, |all| FEWEST_ROWS.min(all / 10));
+    // The features that move a score most, each with how far.
+    let strongest = |weights: &[f64], count: usize| {
         let effects = weights.iter().zip(&variance).map(|(weight, variance)| weight * variance.sqrt());
+        let is_shown = |(feature, effect): &(usize, f64)| {
+            *effect != 0.0 && rows.get(*feature).is_none_or(|&rows| rows >= fewest)
+        };
+        let mut effects: Vec<_> = effects.enumerate().filter(is_shown).collect();
+        effects.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+        effects.truncate(count);
+        effects
+    };
+
+    if linear.head.outputs() == 1 || (names.len() == 2 && linear.settings.coding.is_some()) {
+        let weights = model.weights().ok()?;
+        let order = strongest(&weights.iter().map(|weight| weight.weight).collect::<Vec<_>>(), LISTED);
+        return Some(weight_table(
+            &order.into_iter().map(|(feature, _)| &weights[feature]).collect::<Vec<_>>(),
+        ));
+    }
+    let panel = |class: usize| {
+        let effects = strongest(&class_weights(linear, class, names.len()), FEATURES).into_iter();
+        let named: Vec<_> =
+            effects.map(|(feature, effect)| (model.inputs.schema.feature_name(feature), effect)).collect();
         format!(
             "<h3>{}</h3>{}",
             name(&names[class]),
-            bars(effects.enumerate().collect(), &model.inputs.schema)
+            if named.is_empty() { NONE.to_owned() } else { bars(&named) }
         )
     };
     let mut note = EXPLANATION.to_owned();
     if names.len() > PANELS {
         note += &format!(" These are the first {PANELS} of {}.", names.len());
     }
-    let shown = usize::from(mirrored)..names.len().min(PANELS);
-    Some(section("Strongest features", &note, &panels(shown.map(panel))))
+    Some(section("Strongest features", &note, &panels((0..names.len().min(PANELS)).map(panel))))
 }
 
-fn bars(mut effects: Vec<(usize, f64)>, schema: &Schema) -> String {
-    effects.retain(|effect| effect.1.abs() > 0.0);
-    effects.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
-    let Some(&(_, largest)) = effects.first() else {
-        return "<p class=\"note\">No feature moves the score in these rows.</p>".to_owned();
+/// The strongest weights of a model that has a single score.
+fn weight_table(weights: &[&Weight]) -> String {
+    let Some(first) = weights.first() else { return section("Strongest features", "", NONE) };
+    let cells = |weight: &Weight| {
+        let note = if weight.note.is_empty() {
+            String::new()
+        } else {
+            format!("<small>{}</small>", text(&weight.note))
+        };
+        [
+            ("feature", Some(name(&weight.feature) + &note)),
+            ("weight", Some(number(weight.weight))),
+            ("spread", weight.spread.map(number)),
+            ("odds ratio", weight.odds_ratio.map(number)),
+            ("factor", weight.factor.map(number)),
+            ("rows", weight.rows.map(|rows| rows.to_string())),
+        ]
     };
-    let bar = |&(feature, effect): &(usize, f64)| {
-        let (label, width) = (name(&schema.feature_name(feature)), 50.0 * (effect / largest).abs());
-        let (start, colour) = if effect > 0.0 { (50.0, css(BLUE)) } else { (50.0 - width, css(RED)) };
-        format!(
-            "<tr><td title=\"{label}\">{label}</td><td><i style=\"margin-left:{start:.1}%;width:{width:.1}%;\
-             background:{colour}\"></i></td><td>{}</td></tr>\n",
-            number(effect)
-        )
-    };
-    format!("<table class=\"bars\">{}</table>", effects.iter().take(FEATURES).map(bar).collect::<String>())
+    let all: Vec<_> = weights.iter().map(|weight| cells(weight)).collect();
+    let used: Vec<usize> =
+        (0..all[0].len()).filter(|&column| all.iter().any(|row| row[column].1.is_some())).collect();
+    let header: Vec<&str> = used.iter().map(|&column| all[0][column].0).collect();
+    let rows = all
+        .iter()
+        .map(|row| used.iter().map(|&column| row[column].1.clone().unwrap_or("–".to_owned())).collect());
+    let note = format!(
+        "What one unit of a feature adds to the score of <b>{}</b>, for the features whose typical changes move it \
+         most. Any spread is over the folds, and rows are those in which the feature is not zero. \
+         <code>inspect --weights</code> lists them all.",
+        name(&first.output)
+    );
+    section("Strongest features", &note, &table(&header, rows))
 }

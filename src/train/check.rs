@@ -2,10 +2,12 @@
 
 use candle_core::Device;
 
-use super::TrainOptions;
+use super::{Threshold, TrainOptions};
 use crate::error::refuse;
 use crate::message::{message, option, setting};
-use crate::{Backend, BasisKind, Loss, Message, ModelKind, Multiclass, Result, Task, Term};
+use crate::{
+    Backend, BasisKind, Inputs, Loss, Message, ModelKind, Multiclass, Result, Scale, Select, Task, Term,
+};
 
 impl TrainOptions {
     /// The losses that a task can use, the default first.
@@ -38,6 +40,29 @@ impl TrainOptions {
 
     pub(super) fn basis_for(&self, task: Task) -> BasisKind {
         self.basis.unwrap_or(if task == Task::Outliers { BasisKind::Rbf } else { BasisKind::None })
+    }
+
+    /// That of a run that validates.
+    pub(super) fn threshold_for(&self, task: Task) -> Option<Threshold> {
+        self.threshold.or((task == Task::Multilabel).then_some(Threshold::Auto))
+    }
+
+    /// Refuses options that do not suit the number of classes.
+    pub(super) fn check_classes(&self, inputs: &Inputs) -> Result<()> {
+        if self.select == Some(Select::AveragePrecision)
+            && inputs.task == Task::Classify
+            && inputs.names.len() > 2
+        {
+            refuse!(
+                Options,
+                [
+                    setting("select", Select::AveragePrecision),
+                    " needs two classes; use ",
+                    setting("select", Select::Auc)
+                ]
+            );
+        }
+        self.threshold.map_or(Ok(()), |_| crate::model::threshold::check(&[0.5], inputs))
     }
 
     pub(super) fn uses_tensors(&self) -> bool {
@@ -84,11 +109,33 @@ impl TrainOptions {
                 message![supervised(), ", which has ", option("nu")],
             ),
             (setting("bias", false).into(), !self.bias, linear && !outliers, supervised()),
+            (named("folds"), self.folds.is_some(), !outliers, "rows with labels".into()),
+            (named("validate"), self.validate, !outliers, "rows with labels".into()),
+            (named("select"), self.select.is_some(), !outliers, "rows with labels".into()),
             (
-                named("folds"),
-                self.folds.is_some(),
-                knn || (linear && !outliers),
-                "linear models and knn, on rows with labels".into(),
+                setting("select", Select::Loss).into(),
+                self.select == Some(Select::Loss),
+                linear,
+                linear_model().into(),
+            ),
+            (
+                named("threshold"),
+                self.threshold.is_some(),
+                matches!(task, Task::Classify | Task::Multilabel),
+                message!["two classes and to ", setting("task", Task::Multilabel)],
+            ),
+            (
+                named("log_target"),
+                self.log_target,
+                task == Task::Regress,
+                setting("task", Task::Regress).into(),
+            ),
+            (named("heavy_tails"), self.heavy_tails.is_some(), linear, linear_model().into()),
+            (
+                setting("scale", Scale::Numbers).into(),
+                self.scale == Some(Scale::Numbers),
+                linear && basis == BasisKind::None,
+                message![linear_model(), " without a basis"],
             ),
             (
                 named("scale"),
@@ -159,15 +206,18 @@ impl TrainOptions {
             let context =
                 self.multiclass.map_or(setting("task", task), |choice| setting("multiclass", choice));
             let mut refusal =
-                message![setting("loss", loss), " does not go with ", context, "; choose from "];
-            for (place, choice) in self.losses(task).iter().enumerate() {
-                refusal =
-                    message![refusal, if place == 0 { "" } else { ", " }, Term::Value(format!("{choice:?}"))];
-            }
+                message![setting("loss", loss), " does not go with ", context, choices(self.losses(task))];
             if loss == Loss::EpsilonInsensitive {
                 refusal = message![refusal, "; or add ", setting("task", Task::Regress)];
             }
             refuse!(Options, [refusal]);
+        }
+        if let Some(select) = self.select.filter(|select| !select.suits(task)) {
+            let suitable: Vec<_> = Select::ALL.into_iter().filter(|select| select.suits(task)).collect();
+            refuse!(
+                Options,
+                [setting("select", select), " does not go with ", setting("task", task), choices(&suitable)]
+            );
         }
 
         let within = |range: std::ops::RangeInclusive<f64>, values: &[f64]| {
@@ -178,6 +228,7 @@ impl TrainOptions {
             ("gamma", within(1e-30..=1e30, &self.gamma), "above 0 and finite"),
             ("epsilon", within(0.0..=1e30, self.epsilon.as_slice()), "0 or more"),
             ("nu", within(1e-12..=1.0, self.nu.as_slice()), "above 0 and at most 1"),
+            ("threshold", within(0.0..=1.0, &Threshold::fixed(self.threshold)), "a probability, from 0 to 1"),
             ("tolerance", self.tolerance > 0.0 && self.tolerance < 1.0, "above 0 and below 1"),
             ("folds", self.folds.is_none_or(|folds| (2..=100).contains(&folds)), "from 2 to 100"),
             ("neighbors", !self.neighbors.contains(&0), "1 or more"),
@@ -190,4 +241,11 @@ impl TrainOptions {
         }
         Ok(())
     }
+}
+
+fn choices(valid: &[impl std::fmt::Debug]) -> Message {
+    let listed = valid.iter().enumerate();
+    listed.fold("; choose from ".into(), |text, (place, choice)| {
+        message![text, if place == 0 { "" } else { ", " }, Term::Value(format!("{choice:?}"))]
+    })
 }

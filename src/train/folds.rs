@@ -1,112 +1,187 @@
-//! Splits the training rows for validation: stratified by class, with ranking groups kept whole.
+//! Splits the training rows for validation: at random, or so that each fold is tested on its future.
 
 use std::collections::HashMap;
 
-use rand::seq::SliceRandom;
-
 use super::Context;
+use super::Split;
+use super::deal::Units;
 use super::rows::class_totals;
 use crate::error::refuse;
 use crate::message::option;
-use crate::system::random::seeded;
 use crate::{Dataset, Event, Result, Targets};
 
 const DEFAULT_FOLDS: usize = 5;
 
+/// Places in this process's rows.
+#[derive(Clone)]
+pub(super) struct Fold {
+    pub(super) teacher: Vec<usize>,
+    pub(super) held: Vec<usize>,
+    /// If listed pairs are split and not rows, those to train on and those held out.
+    pairs: Option<[Vec<(u32, u32)>; 2]>,
+}
+
+impl Fold {
+    /// The rows to train on, and those held out.
+    pub(super) fn parts(&self, data: &Dataset) -> [Dataset; 2] {
+        match &self.pairs {
+            Some(pairs) => {
+                pairs.clone().map(|pairs| Dataset { targets: Targets::Pairs(pairs), ..data.clone() })
+            }
+            None => [&self.teacher, &self.held].map(|rows| data.select(rows)),
+        }
+    }
+
+    fn held_targets(&self, targets: &Targets) -> Targets {
+        self.pairs
+            .as_ref()
+            .map_or_else(|| targets.select(&self.held), |pairs| Targets::Pairs(pairs[1].clone()))
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct Folds {
-    /// The fold that holds out each row (each pair, if pairs are listed), or `None` if none does.
-    held_by: Vec<Option<usize>>,
-    /// The folds to run: none if the rows are too few, and one for a hold-out.
-    pub(super) count: usize,
+    /// None if the rows are too few, and one for a hold-out.
+    pub(super) list: Vec<Fold>,
+    pub(super) split: Split,
 }
 
 impl Folds {
     /// Unless a number of folds was asked for, data of `large` rows or more gets a single hold-out.
     pub(super) fn new(data: &Dataset, large: usize, context: &Context) -> Result<Self> {
-        let (cluster, asked) = (context.cluster, context.options.folds);
-        let wanted = asked.unwrap_or(DEFAULT_FOLDS);
+        let wanted = context.options.folds.unwrap_or(DEFAULT_FOLDS);
         if let Targets::Classes { names, .. } = &data.targets {
             warn_of_rare_classes(names, &class_totals(data, |_| 1.0, context), wanted, context);
         }
-        let (turns, units) = deal(data, context);
-        if asked.is_some() && units < wanted {
+        match data.times() {
+            Some(times) => Self::by_time(data, times, large, context),
+            None => Self::at_random(data, large, context),
+        }
+    }
+
+    fn at_random(data: &Dataset, large: usize, context: &Context) -> Result<Self> {
+        let (asked, wanted) = (context.options.folds, context.options.folds.unwrap_or(DEFAULT_FOLDS));
+        let pairs = if let (Targets::Pairs(pairs), None) = (&data.targets, &data.groups) {
+            Some(pairs)
+        } else {
+            None
+        };
+        let units = pairs
+            .map_or_else(|| Units::of_rows(data, context), |pairs| Units::of_pairs(pairs.len(), context));
+        let count = units.count();
+        if units.split == Split::Groups && count < 2 {
+            refuse!(
+                Data,
+                ["every row is in one group, so no group can be held out; leave ", option("group"), " out"]
+            );
+        }
+        if asked.is_some() && count < wanted {
             refuse!(
                 Options,
                 [
-                    "{wanted} folds need as many rows or groups to hold out, and there are {units}; lower ",
+                    "{wanted} folds need as many rows or groups to hold out, and there are {count}; lower ",
                     option("folds")
                 ]
             );
         }
-        let parts = wanted.min(units).max(1);
-        let holds_out = asked.is_none() && cluster.total(turns.len() as f64) >= large as f64;
-        let count = match units {
+        let parts = wanted.min(count);
+        let folds = match count {
             0 | 1 => 0,
-            _ if holds_out => 1,
+            _ if asked.is_none() && units.rows >= large => 1,
             _ => parts,
         };
-        Ok(Self { held_by: turns.into_iter().map(|turn| turn.map(|turn| turn % parts)).collect(), count })
+        let held_by = units.deal(parts);
+        let fold = |fold: usize| {
+            let (held, teacher): (Vec<_>, Vec<_>) =
+                (0..held_by.len()).partition(|&place| held_by[place] == Some(fold));
+            let Some(pairs) = pairs else { return Fold { teacher, held, pairs: None } };
+            let pairs = [teacher, held].map(|places| places.into_iter().map(|pair| pairs[pair]).collect());
+            Fold { teacher: (0..data.rows()).collect(), held: (0..data.rows()).collect(), pairs: Some(pairs) }
+        };
+        Ok(Self { list: (0..folds).map(fold).collect(), split: units.split })
+    }
+
+    /// Time is cut into periods of about equal rows, and each but the first is held out from a fit to all before
+    /// it. With groups too, a fold holds out only its own groups, and trains only on the others.
+    fn by_time(data: &Dataset, times: &[f64], large: usize, context: &Context) -> Result<Self> {
+        let mut times = times.to_vec();
+        if let Targets::Relevance { groups, .. } = &data.targets
+            && groups.iter().any(|group| *group != groups[0])
+        {
+            // A ranking group stays whole, at the time of its last row.
+            let mut last = HashMap::new();
+            for (group, &time) in groups.iter().zip(&times) {
+                last.entry(group).and_modify(|last: &mut f64| *last = last.max(time)).or_insert(time);
+            }
+            times = groups.iter().map(|group| last[group]).collect();
+        }
+        let mut all = context.cluster.gather(times.clone()).concat();
+        all.sort_unstable_by(f64::total_cmp);
+        let (asked, latest) = (context.options.folds, all[all.len() - 1]);
+        if all[0] == latest {
+            refuse!(
+                Data,
+                [
+                    "every row has the same time, so none is later than the others; leave ",
+                    option("time"),
+                    " out"
+                ]
+            );
+        }
+        let holds_out = asked.is_none() && all.len() >= large;
+        let periods = if holds_out { DEFAULT_FOLDS } else { asked.unwrap_or(DEFAULT_FOLDS) + 1 };
+        // Rows of one time stay in one period.
+        let start = |period: usize| {
+            let before = all[(all.len() * period / periods).saturating_sub(1)];
+            all.get(all.partition_point(|&time| time <= before)).copied().unwrap_or(latest)
+        };
+        let mut starts: Vec<f64> = (if holds_out { periods - 1 } else { 1 }..periods).map(start).collect();
+        starts.dedup();
+
+        let has_groups = data.groups.is_some() && !matches!(data.targets, Targets::Relevance { .. });
+        let units = has_groups.then(|| Units::of_rows(data, context));
+        let parts = units.as_ref().map_or(1, |units| starts.len().max(DEFAULT_FOLDS).min(units.count()));
+        let part_of = units.map(|units| units.deal(parts));
+        let fold = |(fold, &start): (usize, &f64)| {
+            let end = starts.get(fold + 1).copied().unwrap_or(f64::INFINITY);
+            let rows = |is_held: bool, period: std::ops::Range<f64>| {
+                let suits =
+                    |row: usize| part_of.as_ref().is_none_or(|of| (of[row] == Some(fold % parts)) == is_held);
+                (0..times.len()).filter(|&row| period.contains(&times[row]) && suits(row)).collect()
+            };
+            Fold { teacher: rows(false, f64::NEG_INFINITY..start), held: rows(true, start..end), pairs: None }
+        };
+        let mut list: Vec<Fold> = starts.iter().enumerate().map(fold).collect();
+        list.retain(|fold| {
+            [&fold.teacher, &fold.held].iter().all(|rows| context.cluster.total(rows.len() as f64) > 0.0)
+        });
+        Ok(Self { list, split: Split::Time })
     }
 
     /// This process's part of about `most` rows, or of one fold if that is fewer.
     pub(super) fn hold_out(data: &Dataset, most: usize, context: &Context) -> Vec<usize> {
-        let (turns, units) = deal(data, context);
-        let parts = (units / most).max(DEFAULT_FOLDS);
-        (0..turns.len()).filter(|&row| turns[row].is_some_and(|turn| turn % parts == 0)).collect()
+        let units = Units::of_rows(data, context);
+        let held_by = units.deal((units.rows / most).max(DEFAULT_FOLDS));
+        (0..data.rows()).filter(|&row| held_by[row] == Some(0)).collect()
     }
 
-    /// A fold's rows to train on, and those that it holds out.
-    pub(super) fn split(&self, data: &Dataset, fold: usize) -> [Dataset; 2] {
-        [false, true].map(|held| {
-            let chosen = (0..self.held_by.len()).filter(|&place| (self.held_by[place] == Some(fold)) == held);
-            match &data.targets {
-                Targets::Pairs(pairs) => Dataset {
-                    targets: Targets::Pairs(chosen.map(|pair| pairs[pair]).collect()),
-                    ..data.clone()
-                },
-                _ => data.select(&chosen.collect::<Vec<_>>()),
-            }
-        })
+    /// The rows that the folds hold out, one fold after another.
+    pub(super) fn held_rows(&self) -> Vec<usize> {
+        self.list.iter().flat_map(|fold| &fold.held).copied().collect()
     }
-}
 
-/// The turn at which each row (each pair, if pairs are listed) is dealt out, if it is, and the number of turns.
-fn deal(data: &Dataset, context: &Context) -> (Vec<Option<usize>>, usize) {
-    let cluster = context.cluster;
-    // A unit goes to one fold as a whole. Dealing the units out in order of their strata spreads those.
-    let (mut unit_of, mut strata): (Vec<usize>, _) = ((0..data.rows()).collect(), vec![Some(0); data.rows()]);
-    match &data.targets {
-        Targets::Classes { labels, .. } => {
-            let counts = class_totals(data, |_| 1.0, context);
-            // A class's only row always trains: held out, it could only be wrong.
-            strata = labels.iter().map(|&label| (counts[label as usize] > 1.0).then_some(label)).collect();
-        }
-        Targets::Pairs(pairs) => (unit_of, strata) = ((0..pairs.len()).collect(), vec![Some(0); pairs.len()]),
-        Targets::Relevance { groups, .. } => {
-            let mut units = HashMap::new();
-            let by_group: Vec<usize> = (groups.iter())
-                .map(|group| {
-                    let next = units.len();
-                    *units.entry(group).or_insert(next)
-                })
-                .collect();
-            // One group cannot be kept whole, so its rows are split.
-            if cluster.total(units.len() as f64) > 1.0 {
-                (unit_of, strata) = (by_group, vec![Some(0); units.len()]);
-            }
-        }
-        _ => {}
+    /// The fold of each of those rows.
+    pub(super) fn held_by(&self) -> Vec<usize> {
+        self.list.iter().zip(0..).flat_map(|(fold, number)| fold.held.iter().map(move |_| number)).collect()
     }
-    // Every process deals out the units of all, so the folds do not depend on how rows are shared.
-    let shares = cluster.gather(strata);
-    let before: usize = shares[..cluster.rank()].iter().map(Vec::len).sum();
-    let strata = shares.concat();
-    let mut order: Vec<usize> = (0..strata.len()).filter(|&unit| strata[unit].is_some()).collect();
-    order.shuffle(&mut seeded(context.options.seed));
-    order.sort_by_key(|&unit| strata[unit]);
-    let mut turns = vec![None; strata.len()];
-    order.iter().enumerate().for_each(|(turn, &unit)| turns[unit] = Some(turn));
-    (unit_of.into_iter().map(|unit| turns[before + unit]).collect(), order.len())
+
+    /// Those rows of `data`. There must be a fold.
+    pub(super) fn pool(&self, data: &Dataset) -> Dataset {
+        let parts = self.list.iter().map(|fold| (fold.held_targets(&data.targets), fold.held.len()));
+        let joined = parts.reduce(|(all, rows), (next, more)| (all.followed_by(rows, next), rows + more));
+        let rows = Dataset { targets: Targets::Unlabelled, ..data.clone() }.select(&self.held_rows());
+        Dataset { targets: joined.unwrap_or_default().0, ..rows }
+    }
 }
 
 fn warn_of_rare_classes(names: &[String], counts: &[f64], folds: usize, context: &Context) {

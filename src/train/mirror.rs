@@ -1,13 +1,14 @@
 //! Finds out by validation whether a picture's mirror image should get the same answer.
 
 use super::folds::Folds;
-use super::path::{Trial, walk};
+use super::judge::Judge;
+use super::path::Path;
 use super::{Context, TrainOptions};
 use crate::basis::Patches;
 use crate::model::LinearSettings;
 use crate::problem::Scaling;
 use crate::system::random::{sample, seeded};
-use crate::{BasisKind, Dataset, Result, Scale, Schema, Task};
+use crate::{BasisKind, Dataset, Result, Scale, Schema, Select, Task};
 
 /// With fewer pictures than this, validation is too noisy to give up left and right on its word.
 const FEWEST_ROWS: f64 = 1_000.0;
@@ -25,22 +26,27 @@ pub(super) fn prefers_symmetry(data: &Dataset, settings: &LinearSettings, contex
     let share = (data.rows() as f64 * MOST_ROWS / rows).ceil() as usize;
     let data = data.select(&sample(&mut seeded(seed), data.rows(), share));
     let scale = context.options.scale.or(Some(Scale::Standard));
-    let options = TrainOptions { l2: Vec::new(), folds: None, scale, ..context.options.clone() };
-    let context = Context { options: &options, observer: &|_| {}, cluster, start: None };
+    let options = TrainOptions {
+        l2: Vec::new(),
+        folds: None,
+        scale,
+        select: Some(Select::Loss),
+        ..context.options.clone()
+    };
+    let context = Context { options: &options, observer: &|_| {}, start: None, ..*context };
     let settings = LinearSettings { basis: BasisKind::None, ..settings.clone() };
-    let folds = Folds::new(&data, 0, &context)?;
+    let Some(judge) = Judge::new(&data, Folds::new(&data, 0, &context)?, &settings, &context)? else {
+        return Ok(false);
+    };
     let least_loss = |symmetric: bool| -> Result<f64> {
         let basis = Patches::fit(&data, FILTERS, symmetric, seed, cluster)?;
         let features = basis.features(&data.features, &options.device, context.observer)?;
         let expanded = Dataset { features, schema: Schema::Array, ..data.clone() };
         let scaling = if scale == Some(Scale::Standard) { Scaling::Standard } else { Scaling::None };
-        let mut trials = Vec::new();
-        for fold in 0..folds.count {
-            trials.extend(Trial::new(folds.split(&expanded, fold), scaling.clone(), &settings, &context)?);
-        }
-        let candidates =
-            walk(trials, &expanded, &settings, None, &context)?.into_iter().flat_map(|walked| walked.0);
-        Ok(candidates.filter_map(|candidate| candidate.loss).fold(f64::INFINITY, f64::min))
+        let trials = vec![judge.trial(0, &expanded, scaling, &context)?];
+        let path = Path::new(trials, &expanded, &judge, None, &context);
+        let first = path.typical_l2();
+        Ok(path.walk(first, None)?.1.errors.loss)
     };
     Ok(least_loss(true)? < least_loss(false)?)
 }

@@ -2,33 +2,50 @@
 
 mod calibrate;
 mod check;
+mod copies;
+mod deal;
 mod expand;
+mod extremes;
+mod final_fit;
 mod folds;
+mod judge;
+mod leaks;
 mod linear;
 mod mirror;
 mod objective;
+mod one_class;
 mod options;
+mod out_of_fold;
 mod path;
+mod pooled;
 mod report;
+mod risk_score;
 mod rows;
 mod search;
+mod select;
 mod start;
+mod targets;
 mod threshold;
+mod validation;
 mod voters;
 
-pub use options::TrainOptions;
-pub use report::{Candidate, Fit, Progress, Training, Validation};
+pub use options::{Threshold, TrainOptions};
+pub use out_of_fold::OutOfFold;
+pub use report::{Fit, Progress, Training};
+pub use validation::{Candidate, Split, Validation};
 
 use crate::cluster::{Alone, Cluster};
 use crate::error::refuse;
 use crate::message::setting;
 use crate::metrics::{validation_metric, validation_score};
-use crate::model::{Head, Predictor};
+use crate::model::{self, Head, Predictor};
 use crate::problem::{Problem, Saved};
 use crate::solver::{Engine, Fitter, Goal, Solution};
 use crate::system::random::{sample, seeded};
-use crate::{Dataset, Event, Matrix, Model, ModelKind, Observer, Predictions, Result, Scale, Schema};
+use crate::{Dataset, Event, Matrix, Model, ModelKind, Observer, Predictions, Result, Scale, Schema, Task};
 
+/// From this many rows on, one hold-out is enough to choose hyperparameters by.
+const ROWS_TO_CHOOSE: usize = 10_000;
 /// The most passes in a fit that only serves to choose or to calibrate.
 const MOST_TRIAL_PASSES: usize = 200;
 /// The most training rows on which a nearest-neighbour model is scored.
@@ -61,7 +78,7 @@ pub fn train_with(
     observer: Observer,
     cluster: &dyn Cluster,
 ) -> Result<(Model, Training)> {
-    let context = Context { options, observer, cluster, start: None };
+    let context = Context { options, observer, cluster, weights: None, start: None };
     options.check(data.targets.task())?;
     if cluster.size() > 1 && options.model != ModelKind::Linear {
         refuse!(
@@ -69,37 +86,47 @@ pub fn train_with(
             [setting("model", options.model), " cannot be split among processes; run it as one"]
         );
     }
-    let mut data = rows::prepare(data, &context)?;
+    let (data, places) = rows::prepare(data, &context)?;
+    let (inputs, context) = (data.inputs(), Context { weights: data.weights(), ..context });
+    options.check_classes(&inputs)?;
+    leaks::warn(&data, &context);
     let weighted = if options.balanced { rows::balanced(&data, &context) } else { data.clone() };
-    let trained = match options.model {
+    if options.model != ModelKind::Linear {
+        extremes::Extremes::find(&data, &context).warn(&data.schema, &Default::default(), &context);
+    }
+    let Trained { predictor, fit, held_out, predictions } = match options.model {
         ModelKind::Linear => linear::train(&weighted, &context)?,
         ModelKind::Knn => voters::train(&weighted, &context)?,
-        ModelKind::RiskScore => {
-            let predictor =
-                Predictor::RiskScore(crate::risk::fit(&weighted, options.max_terms.unwrap_or(5))?);
-            Trained { predictor, fit: None, validation: None, predictions: None }
-        }
+        ModelKind::RiskScore => risk_score::train(&weighted, &context)?,
     };
-    let model = Model { inputs: data.inputs(), predictor: trained.predictor };
+    let concluded = held_out.map(|held_out| held_out.conclude(&data, places.as_deref(), &context));
+    let (validation, thresholds) = concluded.transpose()?.unzip();
+    let thresholds = thresholds.unwrap_or_else(|| Threshold::fixed(options.threshold));
+    let model = Model { inputs, predictor, thresholds };
+    if let Some(doubt) = validation.as_ref().and_then(Validation::doubt) {
+        observer(Event::Warning(&doubt.into()));
+    }
 
     let rows_per_rank = cluster.gather(data.rows());
-    if options.model == ModelKind::Knn {
-        data = data.select(&sample(&mut seeded(options.seed), data.rows(), MOST_SEARCHED));
-    }
-    let (sum, weight) =
-        validation_score(&trained.predictions.map_or_else(|| model.predict(&data.features), Ok)?, &data);
-    let mut totals = [sum, weight, data.rows() as f64];
+    let scored = match options.model {
+        ModelKind::Knn => &data.select(&sample(&mut seeded(options.seed), data.rows(), MOST_SEARCHED)),
+        _ => &data,
+    };
+    let mut predictions = predictions.map_or_else(|| model.predict(&scored.features), Ok)?;
+    model::threshold::apply(&model.thresholds, &mut predictions);
+    let (sum, weight) = validation_score(&predictions, scored);
+    let mut totals = [sum, weight, scored.rows() as f64];
     cluster.sum(&mut totals);
     let (metric, score) = validation_metric(model.inputs.task, totals[0], totals[1]);
-    let (fit, validation, rows_scored) = (trained.fit, trained.validation, totals[2] as usize);
-    Ok((model, Training { fit, validation, metric, score, rows_scored, rows_per_rank }))
+    let (rows_scored, weighted) = (totals[2] as usize, data.weights.is_some());
+    Ok((model, Training { fit, validation, metric, score, weighted, rows_scored, rows_per_rank }))
 }
 
 /// What training each kind of model gives.
 struct Trained {
     predictor: Predictor,
     fit: Option<Fit>,
-    validation: Option<Validation>,
+    held_out: Option<out_of_fold::HeldOut>,
     /// For the training rows, if they are at hand.
     predictions: Option<Predictions>,
 }
@@ -109,6 +136,8 @@ struct Context<'a> {
     options: &'a TrainOptions,
     observer: Observer<'a>,
     cluster: &'a dyn Cluster,
+    /// The user's weights of the rows, before any balancing of classes.
+    weights: Option<&'a [f32]>,
     start: Option<&'a start::Start<'a>>,
 }
 
@@ -119,7 +148,23 @@ impl<'a> Context<'a> {
             Schema::Array => data.features.is_sparse(),
             Schema::Table(_) => false,
         };
-        self.options.scale.map_or(!shares_a_unit, |scale| scale == Scale::Standard)
+        self.options.scale.map_or(!shares_a_unit, |scale| scale != Scale::None)
+    }
+
+    /// Whether validation is wanted even if there is nothing to choose.
+    fn must_validate(&self, data: &Dataset) -> bool {
+        let TrainOptions { validate, folds, select, threshold, .. } = self.options;
+        let task = data.targets.task();
+        let has_own_folds = data.times.is_some() || (data.groups.is_some() && task != Task::Rank);
+        let is_asked =
+            *validate || folds.is_some() || select.is_some() || *threshold == Some(Threshold::Auto);
+        (is_asked || has_own_folds) && task != Task::Outliers
+    }
+
+    fn warn_of_too_few_rows(&self) {
+        let warning =
+            "there are too few rows to hold any out, so nothing was chosen or calibrated by validation";
+        (self.observer)(Event::Warning(&warning.into()));
     }
 
     fn fitter(&self, problem: Problem<'a>) -> Fitter<'a> {

@@ -19,14 +19,19 @@ const MOST_PAIRS: f64 = 5e7;
 
 /// The rows in the order that their loss needs: by group for ranking, and by class for all-pairs.
 pub(super) fn arranged(data: &Dataset, settings: &LinearSettings) -> Dataset {
-    let keys = match &data.targets {
-        Targets::Relevance { groups, .. } => groups,
-        Targets::Classes { labels, .. } if is_all_pairs(settings) => labels,
-        _ => return data.clone(),
-    };
+    let Some(keys) = order_keys(data, settings) else { return data.clone() };
     let mut order: Vec<usize> = (0..data.rows()).collect();
     order.sort_by_key(|&row| keys[row]);
     data.select(&order)
+}
+
+/// What the rows must be sorted by, if anything.
+pub(super) fn order_keys<'a>(data: &'a Dataset, settings: &LinearSettings) -> Option<&'a [u32]> {
+    match &data.targets {
+        Targets::Relevance { groups, .. } => Some(groups),
+        Targets::Classes { labels, .. } if is_all_pairs(settings) => Some(labels),
+        _ => None,
+    }
 }
 
 fn is_all_pairs(settings: &LinearSettings) -> bool {
@@ -229,8 +234,9 @@ pub(super) fn datafit(data: &Dataset, settings: &LinearSettings, context: &Conte
     })
 }
 
-/// The weighted sum of the losses of a model's `scores` [rows, outputs], over all processes.
-pub(super) fn total_loss(datafit: &Datafit, scores: &[f32], context: &Context) -> f64 {
+/// The weighted sum of the losses of a model's `scores` [rows, outputs], over all processes. No row costs
+/// over `most`.
+pub(super) fn total_loss(datafit: &Datafit, scores: &[f32], most: f32, context: &Context) -> f64 {
     let mut picked = Vec::new();
     for segment in &*datafit.segments {
         for row in segment.rows.clone() {
@@ -240,5 +246,5 @@ pub(super) fn total_loss(datafit: &Datafit, scores: &[f32], context: &Context) -
             picked.extend(segment.outputs.iter().map(centred));
         }
     }
-    context.cluster.total(datafit.total_loss(&picked))
+    context.cluster.total(datafit.total_loss(&picked, most))
 }

@@ -3,7 +3,28 @@
 use candle_core::Device;
 
 use crate::neighbors::Metric;
-use crate::{Backend, BasisKind, Loss, Model, ModelKind, Multiclass, Scale};
+use crate::{Backend, BasisKind, HeavyTails, Loss, Model, ModelKind, Multiclass, Scale, Select};
+
+/// The least probability that counts as a yes, for the second of two classes or for a label.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Threshold {
+    /// The one that does best on held-out rows: by the F1 of the rarer class, or by the labels' micro-F1.
+    /// [`TrainOptions::select`] may name accuracy, balanced accuracy or macro-F1 instead.
+    Auto,
+    /// This one.
+    At(f64),
+}
+
+impl Threshold {
+    /// What a model keeps of one that is not tuned. A half needs no keeping.
+    pub(super) fn fixed(threshold: Option<Self>) -> Vec<f64> {
+        match threshold {
+            Some(Self::At(probability)) if probability != 0.5 => vec![probability],
+            _ => Vec::new(),
+        }
+    }
+}
 
 /// The choices of [`train`](crate::train). Whatever is left unset follows the task and the data.
 #[derive(Clone, Debug)]
@@ -19,7 +40,20 @@ pub struct TrainOptions {
     pub l2: Vec<f64>,
     /// The number of validation folds. By default five, or one hold-out from 10,000 rows on.
     pub folds: Option<usize>,
-    /// By default standard, but none for pictures and sparse features.
+    /// Whether to measure the model on held-out rows even if there is nothing to choose.
+    pub validate: bool,
+    /// What validation optimises. By default the loss if that is softmax or logistic, and otherwise accuracy,
+    /// average precision, RMSE or pairwise accuracy, by the task.
+    pub select: Option<Select>,
+    /// By default a half, but tuned for a multi-label model that is validated.
+    pub threshold: Option<Threshold>,
+    /// Whether a regression fits its targets' logarithms. It answers in their own units.
+    pub log_target: bool,
+    /// What to do about a table's heavy-tailed columns. By default validation chooses if it chooses λ, and
+    /// otherwise nothing is done.
+    pub heavy_tails: Option<HeavyTails>,
+    /// By default standard, but none for pictures and sparse features. If λ is searched for, a table's categories
+    /// are not scaled, and embeddings are tried both ways.
     pub scale: Option<Scale>,
     /// By default none, but RBF for outliers.
     pub basis: Option<BasisKind>,
@@ -67,6 +101,11 @@ impl Default for TrainOptions {
             multiclass: None,
             l2: Vec::new(),
             folds: None,
+            validate: false,
+            select: None,
+            threshold: None,
+            log_target: false,
+            heavy_tails: None,
             scale: None,
             basis: None,
             basis_size: None,

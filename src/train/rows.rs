@@ -8,13 +8,14 @@ use crate::{Dataset, Event, Result, Targets, Task};
 
 const MOST_CLASSES: usize = 1 << 15;
 
-/// Drops rows of weight 0 and classes left with no rows, and numbers classes alike on all processes.
-pub(super) fn prepare(data: &Dataset, context: &Context) -> Result<Dataset> {
+/// Drops rows of weight 0 and classes left with no rows, and numbers classes alike on all processes. If rows
+/// are dropped, it also returns the places of the others.
+pub(super) fn prepare(data: &Dataset, context: &Context) -> Result<(Dataset, Option<Vec<usize>>)> {
     let cluster = context.cluster;
-    let mut data = match data.weights().filter(|weights| weights.contains(&0.0)) {
-        Some(weights) => data.select(&(0..data.rows()).filter(|&row| weights[row] > 0.0).collect::<Vec<_>>()),
-        None => data.clone(),
-    };
+    let weights = data.weights().filter(|weights| weights.contains(&0.0));
+    let places: Option<Vec<usize>> =
+        weights.map(|weights| (0..data.rows()).filter(|&row| weights[row] > 0.0).collect());
+    let mut data = places.as_ref().map_or_else(|| data.clone(), |places| data.select(places));
     data.row_names = None;
     let shapes = cluster.gather((data.features.columns(), data.targets.task(), data.schema.clone()));
     if let Some(rank) = shapes.iter().position(|shape| *shape != shapes[0]) {
@@ -31,7 +32,7 @@ pub(super) fn prepare(data: &Dataset, context: &Context) -> Result<Dataset> {
     }
     let task = data.targets.task();
     if !matches!(task, Task::Classify | Task::Prefer | Task::Multilabel) {
-        return Ok(data);
+        return Ok((data, places));
     }
 
     let mut used = vec![task != Task::Classify; data.targets.names().len()];
@@ -89,7 +90,7 @@ pub(super) fn prepare(data: &Dataset, context: &Context) -> Result<Dataset> {
                 ]
             )
         }
-        _ => Ok(data),
+        _ => Ok((data, places)),
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use crate::basis::Basis;
+use crate::basis::{Basis, Tails};
 use crate::error::refuse;
 use crate::message::{option, setting};
 use crate::model::{Linear, LinearSettings, Predictor};
@@ -120,6 +120,11 @@ impl<'a> Start<'a> {
     /// The weights mean something only on the model's own basis.
     pub(super) fn basis(&self) -> Option<&Basis> {
         self.linear.basis.as_ref()
+    }
+
+    /// ... and a basis only after the model's own treatment of heavy tails.
+    pub(super) fn tails(&self) -> Option<&Tails> {
+        self.basis().map(|_| &self.linear.settings.tails)
     }
 
     /// The weights, for targets from which `target_offset` has been taken.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use candle_linear::Model;
 use clap::Args;
 
 use super::{Columns, DATA};
@@ -16,8 +17,21 @@ pub struct Application {
     /// cpu, cuda or cuda:N
     #[arg(long, default_value = "cpu")]
     pub device: String,
+    /// The probability from which the second class, or a label, is given [default: the model's own]
+    #[arg(long, value_name = "P")]
+    pub threshold: Option<f64>,
     #[command(flatten)]
     pub columns: Columns,
+}
+
+impl Application {
+    pub fn load(&self) -> candle_linear::Result<Model> {
+        let model = Model::load(&self.model)?;
+        match self.threshold {
+            Some(probability) => model.with_threshold(probability),
+            None => Ok(model),
+        }
+    }
 }
 
 #[derive(Args)]

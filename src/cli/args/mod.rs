@@ -49,4 +49,7 @@ pub struct Inspect {
     /// Draw what a picture model looks for in each class
     #[arg(long, value_name = "FILE.png")]
     pub templates: Option<PathBuf>,
+    /// Print every weight by name, as CSV
+    #[arg(long)]
+    pub weights: bool,
 }

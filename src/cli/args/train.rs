@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use candle_linear::neighbors::Metric;
 use candle_linear::{
-    Backend, BasisKind, Loss, Model, ModelKind, Multiclass, Scale, Task, TrainOptions, open_device,
+    Backend, BasisKind, HeavyTails, Loss, Model, ModelKind, Multiclass, Scale, Select, Task, Threshold,
+    TrainOptions, open_device,
 };
 use clap::{Args, ValueEnum};
 
@@ -24,9 +25,12 @@ pub struct Train {
     /// Where to save the model [default: model.safetensors, or the next free name]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
-    /// Write a page of results on the test rows, or else on the training rows
+    /// Write a page of results on the test rows, or else on held-out training rows
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
+    /// Write each training row's prediction by a model that was not trained on it
+    #[arg(long, value_name = "FILE.csv")]
+    pub validation_out: Option<PathBuf>,
 
     /// What to learn
     #[arg(long, default_value = "classify", help_heading = "Method")]
@@ -46,7 +50,25 @@ pub struct Train {
     /// Validate on this many folds [default: 5, or one hold-out from 10,000 rows on]
     #[arg(long, value_name = "K", help_heading = "Method")]
     pub folds: Option<usize>,
-    /// Column scaling [default: standard; none for pictures and sparse features]
+    /// What validation optimises [default: the loss if it is softmax or logistic; otherwise follows the task]
+    #[arg(
+        long,
+        value_name = "METRIC",
+        ignore_case = true,
+        hide_possible_values = true,
+        help_heading = "Method"
+    )]
+    pub select: Option<Select>,
+    /// The probability from which the second class, or a label, is given: `auto` or a number [default: 0.5; auto for multilabel]
+    #[arg(long, value_name = "auto|P", value_parser = threshold, help_heading = "Method")]
+    pub threshold: Option<Threshold>,
+    /// Fit the target's logarithm, and answer in its own units
+    #[arg(long, help_heading = "Method")]
+    pub log_target: bool,
+    /// What to do about a table's heavy-tailed columns [default: chosen by validation with `--l2 auto`; otherwise keep]
+    #[arg(long, help_heading = "Method")]
+    pub heavy_tails: Option<HeavyTails>,
+    /// Column scaling [default: standard; none for pictures and sparse features; with `--l2 auto`, numbers for tables with categories, and validation's choice for embeddings]
     #[arg(long, help_heading = "Method")]
     pub scale: Option<Scale>,
     /// Fit no bias
@@ -110,7 +132,13 @@ impl Train {
             loss: self.loss,
             multiclass: self.multiclass,
             l2: self.l2.0.clone(),
-            folds: self.folds,
+            // A single hold-out would leave most rows without a prediction.
+            folds: self.folds.or(self.validation_out.as_ref().map(|_| 5)),
+            validate: false,
+            select: self.select,
+            threshold: self.threshold,
+            log_target: self.log_target,
+            heavy_tails: self.heavy_tails,
             scale: self.scale,
             basis: self.basis,
             basis_size: self.basis_size,
@@ -144,6 +172,13 @@ fn penalties(text: &str) -> Result<Penalties, String> {
     values
         .map(Penalties)
         .map_err(|_| "expected `auto`, a number such as 1e-3, or a list such as 1e-2,1e-3".to_owned())
+}
+
+fn threshold(text: &str) -> Result<Threshold, String> {
+    if text.eq_ignore_ascii_case("auto") {
+        return Ok(Threshold::Auto);
+    }
+    text.parse().map(Threshold::At).map_err(|_| "expected `auto`, or a probability such as 0.3".to_owned())
 }
 
 #[derive(Clone, Copy, ValueEnum)]
