@@ -50,15 +50,21 @@ fn write_table(
     source: &RowFile,
     pieces: &[Range<u64>],
     keys: &mut Words,
-    copy: &mut impl Write,
+    copy: &mut (impl Write + Send),
 ) -> Result<()> {
-    let mut write = |text: &[u8]| copy.write_all(text).map_err(Error::io(&std::env::temp_dir()));
+    let mut write = |pieces: &[Piece]| {
+        let written = pieces.iter().try_for_each(|piece| copy.write_all(piece.csv.as_bytes()));
+        written.map_err(Error::io(&std::env::temp_dir()))
+    };
     let header: Vec<String> = keys.names.iter().map(|name| quoted(name)).collect();
-    write((header.join(",") + "\n").as_bytes())?;
+    let mut ready = vec![Piece { csv: header.join(",") + "\n", ..Piece::default() }];
     let (size, mut rows, mut new_keys) = (source.size()?, 0, Words::default());
     for pieces in pieces.chunks(lines::pieces_at_a_time()) {
-        for piece in in_order(pieces.par_iter().map(|piece| Piece::read(source, piece.clone(), keys)))? {
-            write(piece.csv.as_bytes())?;
+        // One thread writes the last pieces while the others convert the next.
+        let convert = || in_order(pieces.par_iter().map(|piece| Piece::read(source, piece.clone(), keys)));
+        let (written, converted) = rayon::join(|| write(&ready), convert);
+        ready = written.and(converted)?;
+        for piece in &ready {
             new_keys.append(&piece.new_keys);
             rows += piece.rows;
             // Every row gets a separator for every key.
@@ -66,7 +72,7 @@ fn write_table(
         }
     }
     keys.append(&new_keys);
-    Ok(())
+    write(&ready)
 }
 
 /// Some lines, converted.
