@@ -9,6 +9,7 @@ mod support;
 use anyhow::{Result, ensure};
 use candle_core::{Device, Module, Tensor, Var};
 use candle_linear::loss::{self, Options};
+use candle_linear::nn::{Arithmetic, PackedLinear};
 use candle_linear::{Dataset, Matrix, Targets, TrainOptions, train};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -91,8 +92,41 @@ fn predictions(shrink: usize) -> Result<()> {
     Ok(())
 }
 
+/// The products of MiniLM, BERT-base and a larger encoder. Nothing is gained over reading the weights and the rows.
+fn layers(shrink: usize) -> Result<()> {
+    support::header(&[
+        "Rows × features × outputs",
+        "`PackedLinear`, µs",
+        "`candle_nn::Linear`, µs",
+        "Speed-up",
+        "Error",
+        "Speed-up in `f32`",
+    ]);
+    for (columns, outputs) in [(384, 384), (384, 1536), (768, 768), (768, 3072), (3072, 768)] {
+        let (weight, bias) = (noise(outputs, columns)?, noise(1, outputs)?.squeeze(0)?);
+        let linear = candle_nn::Linear::new(weight.clone(), Some(bias.clone()));
+        let exact = PackedLinear::with_arithmetic(weight, Some(bias), Arithmetic::F32)?;
+        let packed = PackedLinear::try_from(&linear)?;
+        for rows in [1, 8, 64, 1024, 50_000 / shrink] {
+            let features = noise(rows, columns)?.roll(1, 1)?.contiguous()?;
+            let (sample, size) = (features.narrow(0, 0, rows.min(64))?, |t: &Tensor| t.sqr()?.sum_all()?.sqrt());
+            let right = linear.forward(&sample)?;
+            check_same(&exact.forward(&sample)?, &right)?;
+            let error = (size(&(packed.forward(&sample)? - &right)?)? / size(&right)?)?.to_scalar::<f32>()?;
+            let layers: [&dyn Module; 3] = [&packed, &exact, &linear];
+            let [ours, exact, theirs] = layers.map(|layer| 1e6 * time(|| layer.forward(&features)));
+            println!(
+                "| {rows} × {columns} × {outputs} | {ours:.1} | {theirs:.1} | {:.1}x | {error:.1e} | {:.1}x |",
+                theirs / ours,
+                theirs / exact
+            );
+        }
+    }
+    Ok(())
+}
+
 fn main() -> Result<()> {
     let shrink = if support::begin() { 25 } else { 1 };
-    losses(shrink)?;
-    predictions(shrink)
+    let parts: [(&str, fn(usize) -> Result<()>); 3] = [("losses", losses), ("predict", predictions), ("layers", layers)];
+    parts.into_iter().filter(|(name, _)| support::is_chosen(name)).try_for_each(|(_, part)| part(shrink))
 }

@@ -28,6 +28,7 @@
 //! | `mpi` | Training across processes |
 #![deny(unsafe_code, missing_docs)]
 
+mod autodiff;
 mod basis;
 pub mod cluster;
 mod data;

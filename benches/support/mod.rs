@@ -20,11 +20,18 @@ pub fn begin() -> bool {
     quick
 }
 
+/// Whether the command line names this part, or names none.
+#[allow(dead_code, reason = "some benchmarks have one part")]
+pub fn is_chosen(part: &str) -> bool {
+    let named: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    named.is_empty() || named.iter().any(|name| name == part)
+}
+
 pub fn header(names: &[&str]) {
     println!("\n| {} |\n{}|", names.join(" | "), "|---".repeat(names.len()));
 }
 
-/// Seconds for one call: the median of nine batches, each long enough for the clock.
+/// Seconds for one call: the median of nine batches, each long enough for the clock. Slow work gets three.
 pub fn time<T>(mut work: impl FnMut() -> T) -> f64 {
     let mut batch = |calls: usize| {
         let start = Instant::now();
@@ -32,8 +39,9 @@ pub fn time<T>(mut work: impl FnMut() -> T) -> f64 {
         start.elapsed().as_secs_f64() / calls as f64
     };
     batch(1);
-    let calls = (0.01 / batch(1).max(1e-7)).ceil() as usize;
-    let mut times: Vec<f64> = (0..9).map(|_| batch(calls)).collect();
+    let once = batch(1).max(1e-7);
+    let (calls, batches) = ((0.01 / once).ceil() as usize, if once > 0.1 { 3 } else { 9 });
+    let mut times: Vec<f64> = (0..batches).map(|_| batch(calls)).collect();
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
 }

@@ -5,6 +5,7 @@ mod buffer;
 mod cells;
 mod element;
 mod moments;
+mod packed;
 mod precise;
 mod product;
 mod quantised;
@@ -21,6 +22,7 @@ pub use element::{Element, Storage};
 #[cfg(feature = "formats")]
 pub(crate) use moments::LARGEST;
 pub(crate) use moments::Moments;
+pub(crate) use packed::{BorrowedRows, Packed};
 pub(crate) use precise::PreciseRows;
 pub(crate) use product::{Fetch, Multiplier, split_evenly};
 use quantised::Quantised;

@@ -4,10 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use candle_core::{DType, Device, Tensor};
 
-use crate::matrix::Multiplier;
+use crate::matrix::{Multiplier, Packed};
 use crate::matrix::tensor_file::{Reader, Writer};
-use crate::simd::Precision;
+use crate::simd::{Arithmetic, Precision};
 use crate::{LinearScores, Matrix, Result, Storage};
+
+/// Fewer outputs leave too many lanes of [`Packed`] empty, and dot products are faster.
+const MANY_OUTPUTS: usize = 24;
 
 #[derive(Clone)]
 pub(crate) struct Head {
@@ -18,6 +21,8 @@ pub(crate) struct Head {
     pub(crate) offset: Option<Vec<f64>>,
     /// The weights, packed for rows stored like the first that were scored.
     packed: OnceLock<Arc<(Kind, Multiplier)>>,
+    /// The same for many outputs and any dense rows.
+    panels: OnceLock<Arc<Packed>>,
 }
 
 /// How rows are stored: their type, their unit, and whether they are shifted.
@@ -25,7 +30,7 @@ type Kind = (Option<Storage>, f64, bool);
 
 impl Head {
     pub(crate) fn new(weight: Vec<f32>, bias: Vec<f32>, offset: Option<Vec<f64>>) -> Self {
-        Self { weight, bias, offset, packed: OnceLock::new() }
+        Self { weight, bias, offset, packed: OnceLock::new(), panels: OnceLock::new() }
     }
 
     pub(crate) fn weight(&self) -> &[f32] {
@@ -53,6 +58,10 @@ impl Head {
             let (stored, unit) = features.to_narrow_tensor(device)?;
             let scores = self.layer(device)?.scores(&(stored.to_dtype(DType::F32)? * unit)?)?;
             return Ok(scores.flatten_all()?.to_vec1()?);
+        }
+        if self.outputs() >= MANY_OUTPUTS && !features.is_sparse() {
+            let pack = || Arc::new(Packed::new(&self.weight, &self.bias, Arithmetic::F32));
+            return Ok(self.panels.get_or_init(pack).scores(features));
         }
         let kind = (features.storage(), features.unit(), features.is_shifted());
         let pack = || Multiplier::new(features, &mut self.weight.clone(), Precision::Full);

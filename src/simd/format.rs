@@ -39,7 +39,7 @@ pub(crate) type Rows<'a> = [&'a [u8]];
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
     pub(super) set: InstructionSet,
-    pub(super) stored: Stored,
+    pub(crate) stored: Stored,
     pub(super) columns: usize,
     pub(crate) coarse: bool,
 }

@@ -90,7 +90,6 @@ pub(crate) fn any_nonzero(values: &[f32]) -> bool {
 }
 
 #[inline(always)]
-#[cfg(feature = "formats")]
 pub(crate) fn max_abs(values: &[f32]) -> f32 {
     reduce(values, 0.0, f32::abs, larger)
 }

@@ -3,6 +3,7 @@
 //!
 //! Two products do nearly all the work of training: [`Factors`] multiplies rows by weights, and
 //! [`Totals`] sums rows weighted by slopes. Both read features as stored; sparse rows have their own pair.
+//! [`Panels`] multiplies rows by weights that stay fixed.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn, clippy::needless_range_loop)]
 
 mod ahead;
@@ -14,12 +15,14 @@ mod isa;
 pub(crate) mod math;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod panels;
 pub(crate) mod patches;
 mod portable;
 mod precise;
 pub(crate) mod real;
 mod scores;
 mod sparse;
+mod staged;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -33,6 +36,9 @@ pub(crate) use format::{Layout, Precision, Rows, Stored};
 pub use isa::InstructionSet;
 pub(crate) use isa::vectorize;
 use isa::{Isa, Kernel};
+pub use panels::Arithmetic;
+pub(crate) use panels::{Panels, StoredRows};
+pub(crate) use staged::Staged;
 pub(crate) use precise::{Doubles, Panel};
 pub(crate) use scores::Factors;
 pub(crate) use sparse::{SparseFactors, SparseRow, SparseTotals};
