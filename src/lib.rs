@@ -28,7 +28,6 @@
 //! | `mpi` | Training across processes |
 #![deny(unsafe_code, missing_docs)]
 
-mod autodiff;
 mod basis;
 pub mod cluster;
 mod data;
@@ -50,6 +49,7 @@ pub mod risk;
 mod simd;
 mod solver;
 mod system;
+mod tensors;
 mod train;
 
 pub use basis::PatchFeatures;

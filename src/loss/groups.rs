@@ -6,45 +6,12 @@
 
 use std::ops::Range;
 
-use candle_core::{DType, Device, Result, Tensor, bail};
+use candle_core::{DType, Device, Result, Tensor};
 
-use super::apply::indices;
 use super::curve::positive;
 use super::exact::{ExactLoss, Rows, Smoothing, Values, rounding};
 use super::margins::Margins;
-use super::{Block, Options, Reduction, RowLoss, Terms};
-
-/// `max(0, margin − s_i + s_j)²` over all pairs of one group with `relevance_i > relevance_j`.
-///
-/// `scores`, `relevance` and the integer `groups` are `[rows]`. A pair weighs the product of its rows'
-/// weights; the reduction is the mean or sum over pairs. It takes `O(n log n)` time, sorting on the CPU.
-pub fn group_ranking(
-    scores: &Tensor,
-    relevance: &Tensor,
-    groups: &Tensor,
-    options: &Options,
-) -> Result<Tensor> {
-    let floats = |tensor: &Tensor| tensor.flatten_all()?.to_dtype(DType::F64)?.to_vec1::<f64>();
-    let (relevance, groups, rows) = (floats(relevance)?, indices(groups)?, scores.elem_count());
-    let weights = options.weights.as_ref().map_or(Ok(vec![1.0; rows]), floats)?;
-    if [relevance.len(), groups.len(), weights.len()] != [rows; 3] || rows == 0 {
-        bail!("scores, relevance, groups and weights must each have one entry for each of {rows} rows");
-    }
-    let mut order: Vec<usize> = (0..rows).collect();
-    order.sort_by_key(|&row| groups[row]);
-    let loss =
-        Groups::new(order.iter().map(|&row| (groups[row], relevance[row], weights[row])), options.margin);
-    let order = Tensor::from_iter(order.iter().map(|&row| row as u32), scores.device())?;
-    let sorted = scores.contiguous()?.reshape((rows, 1))?.index_select(&order, 0)?;
-    let sum =
-        loss.formula(&sorted.to_dtype(DType::F32)?, &loss.targets(0..rows, scores.device())?)?.sum_all()?;
-    match options.reduction {
-        Reduction::Mean => sum / loss.total_weight().max(f32::MIN_POSITIVE.into()),
-        Reduction::Sum => Ok(sum),
-        Reduction::None => bail!("group_ranking does not list its pairs; reduce by the mean or the sum"),
-    }?
-    .to_dtype(scores.dtype())
-}
+use super::{Block, RowLoss, Terms};
 
 pub(crate) struct Groups {
     margin: f64,
@@ -152,6 +119,16 @@ impl Groups {
                 order.reverse();
             }
         }
+    }
+
+    /// The sum over all pairs, and its slope in each of the `scores`.
+    pub(super) fn sum_and_slopes(&self, scores: &[f64]) -> (f64, Vec<f64>) {
+        let (mut sum, mut slopes) = (0.0, vec![0.0; scores.len()]);
+        self.sweep(&(0..scores.len()), self.margin, [scores; 2], |row, partners| {
+            sum += partners.loss(self.margin);
+            slopes[row] += partners.slope(self.margin);
+        });
+        (sum, slopes)
     }
 
     /// Roundings between the scores and any sum over the pairs of `rows`.

@@ -8,22 +8,23 @@ use crate::simd::real::Real;
 
 /// The multiclass SVM loss with the sum rule (Weston and Watkins): `Σ_{c≠y} max(0, margin + s_c − s_y)`.
 ///
-/// `scores` is [rows, classes] and `labels` is `[rows]`, of any integer type.
+/// `scores` is [..., classes] and `labels` is `[...]`, of any integer type.
 pub fn hinge(scores: &Tensor, labels: &Tensor, options: &Options) -> Result<Tensor> {
     Rivals::apply(Hinge(options.margin), scores, labels, options)
 }
 
 /// The binary SVM loss, summed over outputs: `Σ max(0, margin − t s)`.
 ///
-/// `scores` and `signs` are both `[rows]` or [rows, outputs]. A sign `t` is +1, −1, or 0 to leave that
-/// output out.
+/// `scores` and `signs` are both `[rows]` or [..., outputs]. A sign `t` is +1, −1, or 0 to leave that
+/// output out. A row whose signs are all the `ignore_index` does not count in the mean.
 pub fn binary_hinge(scores: &Tensor, signs: &Tensor, options: &Options) -> Result<Tensor> {
     PerOutput::apply(Hinge(options.margin), Comparison::Sign, scores, signs, options)
 }
 
 /// Preference ranking: `Σ max(0, margin − s_a + s_b)` over each row's pairs "class `a` beats class `b`".
 ///
-/// `scores` is [rows, classes]. `pairs` is [pairs, 3], of any integer type, and lists `(row, a, b)`.
+/// `scores` is [..., classes]. `pairs` is [pairs, 3], of any integer type, and lists `(row, a, b)`, with the rows
+/// numbered in order. A pair whose `a` is the `ignore_index` is padding.
 pub fn preference(scores: &Tensor, pairs: &Tensor, options: &Options) -> Result<Tensor> {
     super::Pairs::apply(Hinge(options.margin), scores, pairs, options)
 }
@@ -34,7 +35,9 @@ pub fn one_class(scores: &Tensor, nu: f64, options: &Options) -> Result<Tensor> 
     if !(nu > 0.0 && nu <= 1.0) {
         candle_core::bail!("nu must be above 0 and at most 1, not {nu}");
     }
-    PerOutput::apply(Hinge(0.0), Comparison::Sign, scores, &scores.ones_like()?, options)? / nu
+    options.check(&[])?;
+    let options = Options { ignore_index: None, ..options.clone() };
+    PerOutput::apply(Hinge(0.0), Comparison::Sign, scores, &scores.ones_like()?, &options)? / nu
 }
 
 /// Holds the margin.

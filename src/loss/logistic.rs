@@ -7,7 +7,8 @@ use super::{Comparison, Options, PerOutput};
 use crate::simd::real::{Real, ln_1p, x_ln_x};
 
 /// `Σ log(1 + exp(−t s))` over outputs, with the shapes of [`binary_hinge`](super::binary_hinge).
-/// It is finite and accurate for any score. It has no margin.
+/// It is finite and accurate for any score. It has no margin. For targets of 0 and 1, use
+/// [`binary_cross_entropy`](super::binary_cross_entropy()): here a 0 leaves the output out.
 pub fn logistic(scores: &Tensor, signs: &Tensor, options: &Options) -> Result<Tensor> {
     PerOutput::apply(Logistic, Comparison::Sign, scores, signs, options)
 }

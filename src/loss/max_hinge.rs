@@ -8,9 +8,10 @@ use std::ops::Range;
 
 use candle_core::{Device, Result, Tensor};
 
-use super::apply::{Labels, apply, is_label};
+use super::apply::of_classes;
 use super::curve::positive;
 use super::exact::{ExactLoss, Smoothing};
+use super::labels::{Labels, is_label};
 use super::margins::{OfMargins, Outer};
 use super::row_loss::Smoothed;
 use super::{Block, Options, RowLoss, Terms, Wants, simplex};
@@ -21,12 +22,7 @@ use crate::simd::{math, vectorize};
 /// Tied rivals share the gradient equally, so it is right at `W = 0`, where candle's `max` would
 /// give each of them all of it.
 pub fn max_hinge(scores: &Tensor, labels: &Tensor, options: &Options) -> Result<Tensor> {
-    apply(
-        MaxHinge { labels: Labels::from_tensor(scores, labels)?, margin: options.margin },
-        scores,
-        None,
-        options,
-    )
+    of_classes(|labels| MaxHinge { labels, margin: options.margin }, scores, labels, options)
 }
 
 pub(crate) struct MaxHinge {
@@ -82,16 +78,7 @@ impl RowLoss for MaxHinge {
             (self.shortfalls(scores, &targets[0])?, multipliers.reshape(scores.shape())?.neg()?);
         let fixed = shortfalls.detach();
         let free = (&multipliers + (fixed.broadcast_sub(&fixed.max_keepdim(1)?)? / mu)?)?;
-        let (mut level, mut before) = ((free.max_keepdim(1)? - 1.0)?, u32::MAX);
-        loop {
-            let kept = free.broadcast_gt(&level)?;
-            let count = kept.to_dtype(candle_core::DType::U32)?.sum_all()?.to_scalar::<u32>()?;
-            if count >= before {
-                break;
-            }
-            let kept = kept.to_dtype(scores.dtype())?;
-            (level, before) = ((((&free * &kept)?.sum_keepdim(1)? - 1.0)? / kept.sum_keepdim(1)?)?, count);
-        }
+        let level = simplex::levels(&free)?;
         let duals = free.broadcast_sub(&level)?.relu()?;
         let distance = (&duals - multipliers)?.sqr()?.sum(1)?;
         Ok(Smoothed {

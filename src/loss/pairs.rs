@@ -2,43 +2,18 @@
 
 use std::ops::Range;
 
-use candle_core::{Device, Result, Tensor, bail};
+use candle_core::{Device, Result, Tensor};
 
-use super::apply::{apply, indices};
 use super::exact::{ExactLoss, Rows};
 use super::margins::{Margin, Margins, OfMargins};
 use super::row_loss::Smoothed;
-use super::{Block, Curve, Options, RowLoss, Terms};
+use super::{Block, Curve, RowLoss, Terms};
 use crate::simd::vectorize;
+use crate::tensors::{add_at, pick};
 
-/// `s_i − s_j` for each of the `pairs` [pairs, 2] of items `(i, j)`, from `scores` `[items]`.
-///
-/// Item ranking (RankSVM) is any per-output loss of these, with all signs +1:
-///
-/// ```
-/// # use candle_core::{Device::Cpu, Tensor};
-/// # use candle_linear::loss;
-/// let leads = loss::pair_differences(&Tensor::new(&[2f32, 1.5, 0.], &Cpu)?, &Tensor::new(&[[0u32, 1], [0, 2]], &Cpu)?)?;
-/// let loss = loss::binary_hinge(&leads, &leads.ones_like()?, &Default::default())?;
-/// assert_eq!(loss.to_scalar::<f32>()?, 0.25);
-/// # Ok::<(), candle_core::Error>(())
-/// ```
-pub fn pair_differences(scores: &Tensor, pairs: &Tensor) -> Result<Tensor> {
-    if pairs.dims2()?.1 != 2 {
-        bail!("pairs must have the shape [pairs, 2], not {:?}", pairs.dims());
-    }
-    // candle reads an index type's largest value as padding, and checks no index on a GPU.
-    let (places, items) = (indices(pairs)?, scores.elem_count());
-    if let Some(place) = places.iter().find(|&&place| place as usize >= items) {
-        bail!("a pair names item {place}, but there are {items} scores");
-    }
-    let side = |column| Tensor::from_iter(places.iter().copied().skip(column).step_by(2), scores.device());
-    differences(scores, &side(0)?, &side(1)?)
-}
-
-fn differences(scores: &Tensor, winners: &Tensor, losers: &Tensor) -> Result<Tensor> {
+pub(super) fn differences(scores: &Tensor, winners: &Tensor, losers: &Tensor) -> Result<Tensor> {
     let scores = scores.contiguous()?.flatten_all()?;
-    scores.index_select(winners, 0)? - scores.index_select(losers, 0)?
+    pick(&scores, winners)? - pick(&scores, losers)?
 }
 
 /// A pair belongs to its winner's row.
@@ -80,25 +55,6 @@ impl<C: Curve> Pairs<C> {
         Self { curve, width, pairs, starts, boundaries, most_per_score }
     }
 
-    pub(super) fn apply(curve: C, scores: &Tensor, pairs: &Tensor, options: &Options) -> Result<Tensor> {
-        let (rows, classes) = scores.dims2()?;
-        if pairs.dims2()?.1 != 3 {
-            bail!(
-                "pairs must have the shape [pairs, 3], listing (row, winner, loser), not {:?}",
-                pairs.dims()
-            );
-        }
-        let mut places = Vec::new();
-        for triple in indices(pairs)?.as_chunks::<3>().0 {
-            let [row, winner, loser] = triple.map(|index| index as usize);
-            if row >= rows || winner.max(loser) >= classes || winner == loser {
-                bail!("the pair {triple:?} must name one of {rows} rows and two of {classes} classes");
-            }
-            places.push((row * classes + winner, row * classes + loser, 1.0));
-        }
-        apply(Self::new(curve, (rows, classes), places), scores, None, options)
-    }
-
     fn of(&self, rows: &Range<usize>) -> &[(usize, usize, f64)] {
         &self.pairs[self.starts[rows.start]..self.starts[rows.end]]
     }
@@ -107,7 +63,7 @@ impl<C: Curve> Pairs<C> {
 /// Adds each pair's weighted term to its row.
 fn by_row(each: Tensor, rows: usize, targets: &[Tensor]) -> Result<Tensor> {
     let weighted = (&each * targets[3].to_dtype(each.dtype())?)?;
-    Tensor::zeros(rows, each.dtype(), each.device())?.index_add(&targets[2], &weighted, 0)
+    add_at(&weighted, &targets[2], rows)
 }
 
 impl<C: Curve> Margins for Pairs<C> {

@@ -3,13 +3,12 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use candle_core::{Device, Result, Tensor, bail};
+use candle_core::{Device, Result, Tensor};
 
-use super::apply::{apply, runs_kernel};
 use super::exact::{ExactLoss, Rows};
 use super::margins::{ABSENT, Margin, Margins, OfMargins};
 use super::row_loss::Smoothed;
-use super::{Block, Curve, Options, RowLoss, Terms};
+use super::{Block, Curve, RowLoss, Terms};
 use crate::simd::{math, vectorize};
 
 /// How a score `s` and its target `t` make the curve's `z`.
@@ -43,27 +42,6 @@ impl<C: Curve> PerOutput<C> {
     ) -> Self {
         let table = exact_table.iter().map(|&target| target as f32).collect();
         Self { curve, comparison, width, table, exact_table, labels }
-    }
-
-    pub(super) fn apply(
-        curve: C,
-        comparison: Comparison,
-        scores: &Tensor,
-        targets: &Tensor,
-        options: &Options,
-    ) -> Result<Tensor> {
-        let columns =
-            |tensor: &Tensor| if tensor.rank() == 1 { tensor.unsqueeze(1) } else { Ok(tensor.clone()) };
-        let (scores, targets) = (columns(scores)?, columns(targets)?);
-        if scores.dims() != targets.dims() {
-            bail!("scores {:?} and targets {:?} must have one shape", scores.dims(), targets.dims());
-        }
-        let mut loss = Self::new(curve, comparison, scores.dims2()?.1, Vec::new(), None);
-        if !runs_kernel(&scores) || targets.track_op() {
-            return apply(loss, &scores, Some(targets), options);
-        }
-        loss.table = targets.to_dtype(scores.dtype())?.flatten_all()?.to_vec1()?;
-        apply(loss, &scores, None, options)
     }
 
     #[inline(always)]

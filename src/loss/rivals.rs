@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use candle_core::{Device, Result, Tensor};
 
-use super::apply::{Labels, apply, is_label};
+use super::apply::of_classes;
 use super::exact::{ExactLoss, Rows};
+use super::labels::{Labels, is_label};
 use super::margins::{ABSENT, Margin, Margins, OfMargins};
 use super::row_loss::Smoothed;
 use super::{Block, Curve, Options, RowLoss, Terms, Wants};
@@ -21,7 +22,7 @@ pub(crate) struct Rivals<C> {
 
 impl<C: Curve> Rivals<C> {
     pub(super) fn apply(curve: C, scores: &Tensor, labels: &Tensor, options: &Options) -> Result<Tensor> {
-        apply(Self { curve, labels: Labels::from_tensor(scores, labels)? }, scores, None, options)
+        of_classes(|labels| Self { curve, labels }, scores, labels, options)
     }
 }
 

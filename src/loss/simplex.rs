@@ -2,6 +2,8 @@
 //! `max_p ⟨p, m⟩ − Ω(p)`, of each rival's shortfall `m_c = margin − z_c` and the label's 0. A rival's dual
 //! is `−p_c`, and the label has the probability that is left.
 
+use candle_core::{Result, Tensor};
+
 use super::exact::rounding;
 use crate::simd::real;
 
@@ -39,4 +41,23 @@ pub(super) fn hessian_times(curvature: &[f64], change: &mut [f64], classes: usiz
         let mean = weighted / curvature.iter().sum::<f64>();
         change.iter_mut().zip(curvature).for_each(|(change, u)| *change = u * (*change - mean));
     }
+}
+
+/// What to take off each row of `shares` [rows, classes] so that those left above zero sum to one: [rows, 1].
+///
+/// Michelot's steps are Newton's method on the excess `Σ max(0, share − level) − 1`. Each divides the excess times
+/// the number of shares left by at least 4 (Radzik, 1992), and that product starts below `classes²`. So the steps
+/// that bring it under 2⁻²⁴ are known beforehand, and a card need not be asked whether the levels have settled.
+pub(super) fn levels(shares: &Tensor) -> Result<Tensor> {
+    let classes = shares.dim(1)?;
+    let mut levels = (shares.max_keepdim(1)? - 1.0)?;
+    for _ in 0..classes.min(classes.ilog2() as usize + 13) {
+        let kept = shares.broadcast_gt(&levels)?.to_dtype(shares.dtype())?;
+        let next = (((shares * &kept)?.sum_keepdim(1)? - 1.0)? / kept.sum_keepdim(1)?)?;
+        if shares.device().is_cpu() && next.gt(&levels)?.max_all()?.to_scalar::<u8>()? == 0 {
+            break;
+        }
+        levels = next.maximum(&levels)?;
+    }
+    Ok(levels)
 }

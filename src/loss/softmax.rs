@@ -4,19 +4,11 @@ use std::ops::Range;
 
 use candle_core::{Device, Result, Tensor};
 
-use super::apply::{Labels, apply};
 use super::curve::positive;
 use super::exact::{ExactLoss, Smoothing};
 use super::margins::{OfMargins, Outer};
-use super::{Block, Options, RowLoss, Terms, Wants, simplex};
+use super::{Block, Labels, RowLoss, Terms, Wants, simplex};
 use crate::simd::{math, real, vectorize};
-
-/// `log Σ_c exp(s_c) − s_y`, for `scores` [rows, classes] and `labels` `[rows]` of any integer type.
-///
-/// It is finite for any finite scores, and a score of −∞ rules a class out. It has no margin.
-pub fn cross_entropy(scores: &Tensor, labels: &Tensor, options: &Options) -> Result<Tensor> {
-    apply(Softmax(Labels::from_tensor(scores, labels)?), scores, None, options)
-}
 
 pub(crate) struct Softmax(pub(crate) Labels);
 

@@ -6,7 +6,7 @@ use super::curve::{Curve, Point};
 use super::{Comparison, Options, PerOutput};
 use crate::simd::real::Real;
 
-/// `Σ ½ (s − t)²` over outputs. `scores` and `targets` are both `[rows]` or [rows, outputs].
+/// `Σ ½ (s − t)²` over outputs. `scores` and `targets` are both `[rows]` or [..., outputs].
 pub fn squared(scores: &Tensor, targets: &Tensor, options: &Options) -> Result<Tensor> {
     PerOutput::apply(Squared, Comparison::Residual, scores, targets, options)
 }

@@ -31,7 +31,9 @@ impl RowSource for Matrix {
 
     fn with_block(&self, rows: Range<usize>, body: impl FnOnce(StoredRows)) {
         let (upcoming, (layout, unit)) = (&self.upcoming(&rows, Fetch::All), self.layout(Precision::Full));
-        self.with_rows(rows, |rows| body(StoredRows { rows, stored: layout.stored, unit: unit as f32, upcoming }));
+        self.with_rows(rows, |rows| {
+            body(StoredRows { rows, stored: layout.stored, unit: unit as f32, upcoming })
+        });
     }
 }
 
@@ -56,7 +58,8 @@ impl RowSource for BorrowedRows<'_> {
     }
 
     fn with_block(&self, rows: Range<usize>, body: impl FnOnce(StoredRows)) {
-        let all: Vec<_> = self.bytes.chunks_exact(self.row_bytes).skip(rows.start).take(2 * rows.len()).collect();
+        let all: Vec<_> =
+            self.bytes.chunks_exact(self.row_bytes).skip(rows.start).take(2 * rows.len()).collect();
         let (rows, upcoming) = all.split_at(rows.len());
         body(StoredRows { rows, stored: self.stored, unit: 1.0, upcoming });
     }

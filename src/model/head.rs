@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use candle_core::{DType, Device, Tensor};
 
-use crate::matrix::{Multiplier, Packed};
 use crate::matrix::tensor_file::{Reader, Writer};
+use crate::matrix::{Multiplier, Packed};
 use crate::simd::{Arithmetic, Precision};
 use crate::{LinearScores, Matrix, Result, Storage};
 

@@ -8,8 +8,8 @@ use half::{bf16, f16};
 
 use super::Arithmetic;
 use crate::Element;
-use crate::autodiff::{Elements, attach, check_layer};
 use crate::matrix::{BorrowedRows, Packed};
+use crate::tensors::{Elements, attach, check_layer};
 
 /// A faster [`candle_nn::Linear`] for weights that no longer change.
 ///
@@ -105,11 +105,15 @@ impl Module for PackedLinear {
             _ => bail!("the layer takes features of f32, f16 or bf16, not {dtype:?}"),
         };
         let weight = self.weight().clone();
-        attach(Tensor::from_vec(scores?, shape, features.device())?.to_dtype(dtype)?, &[features], move |upstream| {
-            let upstream = upstream.to_dtype(DType::F32)?.reshape((rows, outputs))?;
-            let gradient = upstream.matmul(&weight.to_dtype(DType::F32)?)?;
-            Ok([Some(gradient.reshape(fixed.shape())?.to_dtype(dtype)?), None, None])
-        })
+        attach(
+            Tensor::from_vec(scores?, shape, features.device())?.to_dtype(dtype)?,
+            &[features],
+            move |upstream| {
+                let upstream = upstream.to_dtype(DType::F32)?.reshape((rows, outputs))?;
+                let gradient = upstream.matmul(&weight.to_dtype(DType::F32)?)?;
+                Ok([Some(gradient.reshape(fixed.shape())?.to_dtype(dtype)?), None, None])
+            },
+        )
     }
 }
 

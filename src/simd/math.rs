@@ -74,6 +74,25 @@ pub(crate) fn sum(values: &[f32]) -> f32 {
     reduce(values, 0.0, |value| value, |a, b| a + b)
 }
 
+/// The sum of `term` over the pairs of numbers at one place.
+#[inline(always)]
+pub(crate) fn sum_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let mut chains = [0.0; 8];
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..8 {
+            chains[lane] += term(a[lane], b[lane]);
+        }
+    }
+    a_rest.iter().zip(b_rest).fold(sum(&chains), |sum, (&a, &b)| sum + term(a, b))
+}
+
+/// The Euclidean length.
+#[inline(always)]
+pub(crate) fn length(values: &[f32]) -> f32 {
+    sum_pairs(values, values, |a, b| a * b).sqrt()
+}
+
 #[inline(always)]
 pub(crate) fn sum_f64(values: &[f32]) -> f64 {
     reduce(values, 0.0, f64::from, |a, b| a + b)

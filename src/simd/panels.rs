@@ -21,8 +21,8 @@ const BURST: usize = 16;
 #[non_exhaustive]
 pub enum Arithmetic {
     /// Features and weights are rounded to 16-bit integers, with a scale for each run of up to 1,024, and
-    /// multiplied exactly. A score's typical error is at most 3e-4 of a typical score, as with `f16` or TF32
-    /// and an eighth of that with `bf16`. On a CPU other than x86 with AVX2 this is no faster, and `F32` is used.
+    /// multiplied exactly. A score's typical error is 2e-4 to 4e-4 of a typical score, like that of `f16`
+    /// or TF32. On a CPU other than x86 with AVX2 this is no faster, and `F32` is used.
     #[default]
     I16,
     /// Single precision throughout.
@@ -74,7 +74,8 @@ impl Panels {
 
         let (mut words_left, mut scales_left, mut parts) = (&mut words[..], &mut scales[..], Vec::new());
         for (run, panel) in (0..runs).flat_map(|run| panels.iter().map(move |panel| (run, panel))) {
-            let own = words_left.split_off_mut(..panel.len() * steps).zip(scales_left.split_off_mut(..panel.len()));
+            let own =
+                words_left.split_off_mut(..panel.len() * steps).zip(scales_left.split_off_mut(..panel.len()));
             parts.extend(own.map(|own| (run * run_length, panel.start, own)));
         }
         parts.into_par_iter().with_min_len(8).for_each(|(column, output, (words, scales))| {
@@ -117,7 +118,13 @@ impl Panels {
     }
 
     /// Writes each row's `scores` for the outputs of some `panels`.
-    pub(crate) fn score(&self, block: StoredRows, panels: Range<usize>, scores: &mut [&mut [f32]], staged: &mut Staged) {
+    pub(crate) fn score(
+        &self,
+        block: StoredRows,
+        panels: Range<usize>,
+        scores: &mut [&mut [f32]],
+        staged: &mut Staged,
+    ) {
         let StoredRows { rows, stored, unit, upcoming } = block;
         let (outputs, runs) = (self.outputs_of(&panels), self.scales.len() / self.bias.len());
         assert!(scores.len() == rows.len() && scores.iter().all(|row| row.len() == outputs.len()));
@@ -156,7 +163,7 @@ impl Panels {
 
 /// Writes a run of weights as whole numbers of a step, and returns the step.
 fn round_weights(values: &[f32], whole: &mut [i16]) -> f32 {
-    let square = math::reduce(values, 0.0, |value| value * value, |a, b| a + b);
+    let square = math::sum_pairs(values, values, |a, b| a * b);
     let step = math::larger(staged::step_for(values, square, 2.0 * LENGTH), math::max_abs(values) / LENGTH);
     staged::round(values, step, whole);
     step
@@ -263,7 +270,10 @@ unsafe fn add_row<I: Isa, const V: usize>(
     let to = if is_whole { scores.as_mut_ptr() } else { spare.as_mut_ptr() };
     let from = bias.map_or(to.cast_const(), <[f32]>::as_ptr);
     for v in 0..V {
-        I::store(to.add(v * I::LANES), I::mul_add(I::load(from.add(v * I::LANES)), products[v], I::splat(scale)));
+        I::store(
+            to.add(v * I::LANES),
+            I::mul_add(I::load(from.add(v * I::LANES)), products[v], I::splat(scale)),
+        );
     }
     if !is_whole {
         scores.copy_from_slice(&spare[..scores.len()]);

@@ -61,7 +61,8 @@ impl FormatKernel for Fill<'_> {
         let places = self.staged.words.chunks_exact_mut(STRIDE).zip(&mut self.staged.scales);
         for (row, (words, scale)) in self.rows.iter().zip(places) {
             let bytes = &row[first * F::BYTES..row.len().min((first + length) * F::BYTES)];
-            let floats = &mut (if is_paired { &mut wide[..] } else { &mut *words })[..length.next_multiple_of(16)];
+            let floats =
+                &mut (if is_paired { &mut wide[..] } else { &mut *words })[..length.next_multiple_of(16)];
             let square = widen::<I, F>(bytes, floats);
             *scale = unit;
             if is_paired {

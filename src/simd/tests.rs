@@ -192,3 +192,46 @@ fn exp_and_log_match_f64() {
     assert_eq!([math::exp(f32::NEG_INFINITY), math::exp(-1e30), math::ln_1p(0.0)], [0.0; 3]);
     assert!(math::exp(f32::NAN).is_nan() && math::ln_1p(f32::NAN).is_nan());
 }
+
+#[test]
+fn panels_match_naive_sums() {
+    for case in cases().filter(|case| !case.layout.coarse) {
+        let Layout { set, stored, columns, .. } = case.layout;
+        let (outputs, rows) = (case.outputs * (1 + columns % 7), case.slices());
+        let (weights, bias) = (draw(outputs * columns), draw(outputs));
+        for (arithmetic, precision) in [(Arithmetic::F32, 1e-6), (Arithmetic::I16, 2e-4)] {
+            let (panels, mut scores) =
+                (Panels::new(set, &weights, &bias, arithmetic), vec![f32::NAN; case.rows * outputs]);
+            let block = StoredRows { rows: &rows, stored, unit: 0.5, upcoming: &rows };
+            let mut places: Vec<_> = scores.chunks_mut(outputs).collect();
+            panels.score(block, 0..panels.count(), &mut places, &mut Staged::new(case.rows));
+            for (place, &score) in scores.iter().enumerate() {
+                let (row, output) = (&case.values[place / outputs * columns..][..columns], place % outputs);
+                let own: Vec<f64> =
+                    weights[output * columns..][..columns].iter().map(|&weight| weight.into()).collect();
+                let right = f64::from(bias[output]) + 0.5 * vector::dot(row, &own);
+                let size = 1.0 + (vector::dot(row, row) * vector::dot(&own, &own)).sqrt();
+                assert!(
+                    (f64::from(score) - right).abs() <= precision * size,
+                    "{:?}, {arithmetic:?}",
+                    case.layout
+                );
+            }
+        }
+    }
+}
+
+/// Parallel vectors have the largest product for their lengths, and these all round the same way.
+#[test]
+fn sums_of_sixteen_bit_products_do_not_overflow() {
+    for set in InstructionSet::available() {
+        for columns in (1..40).chain(990..1030) {
+            let (row, mut score) = (vec![-3f32; columns], [0.0]);
+            let (panels, rows) =
+                (Panels::new(set, &row, &[0.0], Arithmetic::I16), [bytemuck::cast_slice(&row)]);
+            let block = StoredRows { rows: &rows, stored: Stored::F32, unit: 1.0, upcoming: &[] };
+            panels.score(block, 0..1, &mut [&mut score], &mut Staged::new(1));
+            assert!((score[0] / (9.0 * columns as f32) - 1.0).abs() < 1e-3, "{set:?}, {columns}");
+        }
+    }
+}

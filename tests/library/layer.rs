@@ -1,5 +1,7 @@
 //! The score layer, and the losses inside a network.
 
+mod packed;
+
 use candle_core::{DType, Device::Cpu, Module, Result, Tensor, Var};
 use candle_linear::{LinearScores, loss};
 use candle_nn::{AdamW, Optimizer, VarBuilder, VarMap};

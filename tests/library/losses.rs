@@ -1,5 +1,8 @@
 //! The public tensor losses, against their definitions.
 
+mod networks;
+mod pytorch;
+
 use candle_core::{DType, Device::Cpu, Result, Tensor, Var};
 use candle_linear::loss::{self, Options, Reduction};
 
@@ -11,6 +14,13 @@ const OF_CLASSES: [Function; 4] = [loss::cross_entropy, loss::hinge, loss::max_h
 
 pub fn flat(tensor: &Tensor) -> Vec<f64> {
     tensor.flatten_all().unwrap().to_dtype(DType::F64).unwrap().to_vec1().unwrap()
+}
+
+/// Standard normal `f32`.
+pub fn noise(shape: &[usize], seed: u64) -> Tensor {
+    let random = &mut seeded(seed);
+    let values = (0..shape.iter().product()).map(|_| normal(random) as f32).collect();
+    Tensor::from_vec(values, shape, &Cpu).unwrap()
 }
 
 fn tensor(values: &[f64], rows: usize, dtype: DType) -> Tensor {
@@ -218,7 +228,7 @@ fn every_loss_has_its_defined_value_and_gradient_in_every_type_reduction_and_lay
                             |row: usize| if weighted { [2., 0., 0.5][row % 3] } else { 1.0 },
                         );
                     let weights = weighted.then(|| Tensor::from_iter((0..rows).map(weight), &Cpu).unwrap());
-                    let options = Options { margin: MARGIN, weights, reduction };
+                    let options = Options { margin: MARGIN, weights, reduction, ..Options::default() };
                     let divisor: f64 =
                         if reduction == Reduction::Mean { (0..rows).map(weight).sum() } else { 1.0 };
                     let (mut values, mut gradient) = (Vec::new(), Vec::new());

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use candle_core::backend::BackendStorage;
 use candle_core::{
-    CpuStorage, CudaStorage, CustomOp3, Layout, MetalStorage, Result, Shape, Storage, StorageRef, Tensor, WithDType,
-    bail,
+    CpuStorage, CudaStorage, CustomOp3, Layout, MetalStorage, Result, Shape, Storage, StorageRef, Tensor,
+    WithDType, bail,
 };
 
 /// The most inputs that a node of candle's graph can have.
@@ -87,25 +87,14 @@ pub(crate) struct Elements<'a> {
 impl<'a> Elements<'a> {
     pub(crate) fn of(tensor: &'a Tensor) -> Result<Self> {
         let (storage, layout) = tensor.storage_and_layout();
-        let Some((start, end)) = layout.contiguous_offsets() else { bail!("a kernel needs a contiguous tensor") };
+        let Some((start, end)) = layout.contiguous_offsets() else {
+            bail!("a kernel needs a contiguous tensor")
+        };
         Ok(Self { storage, places: start..end })
     }
 
     pub(crate) fn get<T: WithDType>(&self) -> Result<&[T]> {
         let Storage::Cpu(storage) = &*self.storage else { bail!("a kernel needs a tensor on the CPU") };
         Ok(&storage.as_slice()?[self.places.clone()])
-    }
-}
-
-/// Refuses a `weight` and a `bias` that are no score layer.
-pub(crate) fn check_layer(weight: &Tensor, bias: Option<&Tensor>) -> Result<()> {
-    if weight.rank() != 2 || weight.elem_count() == 0 || !weight.dtype().is_float() {
-        bail!("a weight must be floats of the shape [outputs, features], not {:?} {:?}", weight.dtype(), weight.dims());
-    }
-    match bias {
-        Some(bias) if bias.dims() != &weight.dims()[..1] => {
-            bail!("a weight of shape {:?} does not go with a bias of shape {:?}", weight.dims(), bias.dims())
-        }
-        _ => Ok(()),
     }
 }
