@@ -33,6 +33,10 @@ pub fn train(arguments: &Train) -> Result<Value> {
     let out = arguments.out.as_ref().context("the probe needs --out")?;
     let (options, reading) = (arguments.options()?, arguments.columns.read_options(arguments.task));
     let mut splits = io::read_training(&arguments.data, &reading, &|_| {})?;
+    if !options.device.is_cpu() {
+        // A card loads each kernel, and cuBLAS, on first use.
+        candle_linear::train(&splits.train, &options)?;
+    }
     let (seconds, (model, training)) = timed(|| candle_linear::train(&splits.train, &options))?;
     model.save(out)?;
 

@@ -52,6 +52,8 @@ pub struct Matrix {
     offset: Option<Arc<[f64]>>,
     /// A copy of these rows in bytes, which only training makes.
     copy: Option<Arc<Quantised>>,
+    /// The stored rows as the tensor that they came from.
+    shared: Option<candle_core::Tensor>,
 }
 
 #[derive(Clone)]
@@ -77,7 +79,7 @@ struct Compressed {
 
 impl Matrix {
     fn new(data: Data, columns: usize) -> Self {
-        Self { data, columns, selection: None, unit: 1.0, offset: None, copy: None }
+        Self { data, columns, selection: None, unit: 1.0, offset: None, copy: None, shared: None }
     }
 
     /// Takes `values`, row after row, without copying them.
@@ -158,7 +160,7 @@ impl Matrix {
             }
         }
         let data = Data::Dense { storage, shards: all.into() };
-        Ok(Self { data, selection: selected.then(|| selection.into()), ..first.clone() })
+        Ok(Self { data, selection: selected.then(|| selection.into()), shared: None, ..first.clone() })
     }
 
     /// Makes each feature its stored number times `unit`. Pictures are bytes with a unit of 1/255.

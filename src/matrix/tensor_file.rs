@@ -143,13 +143,17 @@ impl Reader {
         Ok(values)
     }
 
-    /// An array as a matrix, in place.
+    /// A copy of an array as a matrix, so that the file may change afterwards.
     pub(crate) fn get_matrix(&self, name: &str, rows: usize, columns: usize) -> Result<Matrix> {
         let (dtype, bytes) = self.find(name, &[rows, columns])?;
         let Some((storage, _)) = STORAGES.into_iter().find(|&(_, other)| other == dtype) else {
             refuse!(Model, "the tensor `{name}` holds {dtype}; the file is damaged");
         };
         let stride = columns * storage.bytes();
-        Matrix::from_buffer(self.buffer.clone(), storage, (rows, columns), bytes.start, stride)
+        let copy = Buffer::filled(bytes.len(), |copy| copy.copy_from_slice(&self.buffer[bytes]));
+        let copy = copy.map_err(|cause| {
+            Error::Model(format!("the tensor `{name}` does not fit in memory: {cause}").into())
+        })?;
+        Matrix::from_buffer(copy, storage, (rows, columns), 0, stride)
     }
 }

@@ -14,6 +14,7 @@ use crate::Result;
 use crate::simd::Precision;
 use crate::simd::vector::update;
 use crate::system::device::free_bytes;
+use crate::tensors::sum_rows;
 
 pub(crate) struct Tensors {
     batch: Arc<Batch>,
@@ -44,8 +45,10 @@ struct Piece {
 
 impl Tensors {
     pub(crate) fn new(batch: Arc<Batch>, device: &Device) -> Result<Self> {
-        // Half of what is free is left for scores, widened blocks and autodiff.
-        let room = free_bytes(device)?.map_or(0, |free| free / 2);
+        // Every row's scores and multipliers stay on the device. Half of the rest is left for widened blocks and autodiff.
+        let rows = batch.features.rows();
+        let state = size_of::<f32>() * (rows * batch.loss.width() + batch.loss.duals_before(rows));
+        let room = free_bytes(device)?.map_or(0, |free| free.saturating_sub(state) / 2);
         Self::with_room(batch, device, room, if device.is_cpu() { 1 << 21 } else { 1 << 26 })
     }
 
@@ -58,16 +61,16 @@ impl Tensors {
     ) -> Result<Self> {
         let (features, loss) = (&batch.features, &*batch.loss);
         let size = block.div_ceil(features.columns().max(loss.width()));
-        let number = features.storage().map_or(4, |storage| storage.bytes().min(4));
         let mut pieces = Vec::new();
         for (segment, part) in batch.segments.iter().enumerate() {
             for rows in loss.blocks(part.rows.clone(), size) {
-                let left = room.checked_sub(rows.len() * features.columns() * number);
+                let own = features.select(&rows.clone().collect::<Vec<_>>());
+                let left = room.checked_sub(own.bytes_on(device));
                 room = left.unwrap_or(0);
                 let duals = loss.duals_of(&rows).len();
                 pieces.push(Piece {
                     segment,
-                    resident: left.map(|_| upload(&batch, rows.clone(), device)).transpose()?,
+                    resident: left.map(|_| own.to_narrow_tensor(device)).transpose()?,
                     targets: loss.targets(rows.clone(), device)?,
                     weights: None,
                     products: Tensor::zeros((rows.len(), loss.width()), DType::F32, device)?,
@@ -149,11 +152,11 @@ impl Piece {
         }
         let weigh = |each: Tensor| self.weights.as_ref().map_or(Ok(each.clone()), |weights| &each * weights);
         let terms = [weigh(value)?, weigh(minorant)?, weigh(distance)?];
-        let slopes =
-            terms[1].sum_all()?.backward()?.remove(&scores).map_or_else(|| scores.zeros_like(), Ok)?;
+        // The backward step of a vector is that of its sum.
+        let slopes = terms[1].backward()?.remove(&scores).map_or_else(|| scores.zeros_like(), Ok)?.detach();
 
-        let columns = Tensor::cat(&[Tensor::stack(&terms, 1)?.detach(), slopes.clone()], 1)?;
-        let sums = columns.to_dtype(DType::F64)?.sum(0)?;
+        let total = |each: &Tensor| sum_rows(&each.detach().to_dtype(DType::F64)?);
+        let sums = Tensor::cat(&[total(&Tensor::stack(&terms, 1)?)?, total(&slopes)?], 0)?;
         let Some((features, unit)) = request.gradient.and(features) else { return Ok(sums) };
         let gradient = (slopes.t()?.matmul(&features)?.to_dtype(DType::F64)? * unit)?;
         Ok(Tensor::cat(&[sums, gradient.flatten_all()?], 0)?)
@@ -252,6 +255,6 @@ impl Evaluator for Tensors {
         }
         let coefficients = Tensor::from_slice(coefficients, (rows.len(), count), &self.device)?;
         let sums = coefficients.t()?.matmul(&self.gather(rows)?)?.flatten_all()?.to_dtype(DType::F64)?;
-        Ok((sums.to_vec1()?, coefficients.to_dtype(DType::F64)?.sum(0)?.to_vec1()?))
+        Ok((sums.to_vec1()?, sum_rows(&coefficients.to_dtype(DType::F64)?)?.to_vec1()?))
     }
 }

@@ -1,4 +1,4 @@
-"""The CIFAR-10 examples, on a local folder."""
+"""The examples. Those on CIFAR-10 read a local folder."""
 
 import os
 import re
@@ -24,3 +24,8 @@ def test_plain_candle_loads_what_the_library_saved(folder: Path, tmp_path: Path)
 
 def test_the_losses_learn_in_a_minibatch_loop(folder: Path, tmp_path: Path) -> None:
     assert accuracy("cifar10_autodiff", folder, tmp_path) >= 0.33
+
+
+def test_a_padded_sequence_model_learns_through_the_fused_head() -> None:
+    output = subprocess.check_output([Path(os.environ["CANDLE_LINEAR_EXAMPLES"], "sequence_model")], text=True)
+    assert output.endswith("8 of 8 completed correctly\n")

@@ -113,7 +113,7 @@ def binary_terms(scores: Tensor, targets: Tensor, options: Options, reduction: s
     smoothing = options.get("label_smoothing", 0.0)
     return F.binary_cross_entropy_with_logits(
         scores,
-        targets.double().clamp(min=0) * (1 - smoothing) + smoothing / 2,
+        targets.double().masked_fill(targets < 0, 0) * (1 - smoothing) + smoothing / 2,
         weight=options.get("class_weights"),
         pos_weight=options.get("positive_weights"),
         reduction=reduction,
