@@ -3,9 +3,10 @@
     python benches/gpu.py DATA_DIR
 
 The jobs are a million embeddings of 1,000 classes, for a machine with about 100 GB of host memory, and
-CIFAR-10. It needs the CUDA toolkit, PyTorch, and `cifar-10-batches-bin` in DATA_DIR, and fails without a card.
-Both sides time a library call on rows in host memory, upload included, after a call that warms the card. Ours
-also certifies its answer; PyTorch is given centred features and told when to stop. See compare.py for the columns.
+CIFAR-10. It needs the CUDA toolkit, PyTorch, and `cifar-10-batches-bin` in DATA_DIR, and fails without a
+card. Both sides time a library call on rows in host memory, upload included, after a call that warms the
+card. Ours also certifies its answer; PyTorch is given centred features and told when to stop. See compare.py
+for the columns.
 """
 
 import os
@@ -45,7 +46,11 @@ def main() -> None:
     contest.header()
     rows, columns, classes = (2000, 32, 20) if arguments.quick else (1_000_000, 768, 1000)
     jobs = [
-        (f"{rows:,} embeddings of {classes:,} classes", data.saved(*data.embeddings(rows, columns, classes)), 1e-4),
+        (
+            f"{rows:,} embeddings of {classes:,} classes",
+            data.saved(*data.embeddings(rows, columns, classes)),
+            1e-4,
+        ),
         ("CIFAR-10", data.cifar(contest.folder, first=contest.first), 1e-3),
     ]
     rivals = {"PyTorch L-BFGS": partial(peers.pytorch, device=device)}

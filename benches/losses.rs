@@ -63,7 +63,7 @@ const BINARY: Loss = |b| {
 };
 
 const TRIPLET: Loss = |b| {
-    let distance = |other: &Tensor| b.x[0].sub(other)?.sqr()?.sum(1)?.sqrt();
+    let distance = |other: &Tensor| (b.x[0].sub(other)? + 1e-6)?.sqr()?.sum(1)?.sqrt();
     ((distance(&b.x[1])? - distance(&b.x[2])?)? + 1.0)?.relu()?.mean_all()
 };
 
@@ -97,6 +97,9 @@ const EMBEDDINGS: [(usize, usize); 4] = [(16, 64), (64, 384), (256, 768), (2048,
 
 fn main() -> Result<()> {
     let most_rows = if support::begin() { 64 } else { usize::MAX };
+    // Once glibc has freed a block this large, it keeps smaller ones for reuse, as it would in any training run.
+    // Otherwise both sides' times would be those of page faults.
+    drop(std::hint::black_box(vec![0u8; 31 << 20]));
     let smoothed: Loss =
         |b| loss::cross_entropy(&b.x[0], &b.labels, &Options { label_smoothing: 0.1, ..plain() });
     let of_scores: [(&str, Loss, Loss); 7] = [

@@ -4,16 +4,12 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use candle_core::{DType, Device, Result, Tensor};
-use rayon::prelude::*;
 
 use super::weighting::{Coefficients, Weighting};
 use super::{Block, CACHED_SCORES, Options, Reduction, RowLoss, Terms, Wants};
 use crate::simd::{math, vectorize};
 use crate::system::pages::blank;
-use crate::tensors::{Elements, Gradients, INPUTS, attach, tracked};
-
-/// Blocks below which a task is not worth another thread.
-pub(super) const TASK_BLOCKS: usize = 16;
+use crate::tensors::{Elements, Gradients, INPUTS, Pool, SHARED_ELEMENTS, attach, tracked};
 
 /// Whether a loss of these `scores` runs its kernel. Otherwise it runs its formula.
 pub(super) fn runs_kernel(scores: &Tensor, options: &Options) -> bool {
@@ -41,8 +37,11 @@ pub(super) fn differentiate(
         let Some(mut gradients) = ready.lock().ok().and_then(|mut ready| ready.take()) else {
             return Ok(evaluate(Some(upstream), wanted)?.1);
         };
-        let known = upstream.device().is_cpu().then(|| upstream.to_dtype(DType::F64)?.to_scalar::<f64>());
-        let known = known.transpose()?;
+        let known = match upstream.dtype() {
+            _ if !upstream.device().is_cpu() => None,
+            DType::F64 => Some(upstream.to_scalar::<f64>()?),
+            _ => Some(upstream.to_scalar::<f32>()?.into()),
+        };
         for gradient in gradients.iter_mut().flatten().filter(|_| known != Some(1.0)) {
             *gradient = match known {
                 Some(factor) => gradient.affine(factor, 0.0)?,
@@ -128,7 +127,7 @@ fn sweep(
     let block = CACHED_SCORES.div_ceil(widths[0]);
     let mut all =
         Task { rows: 0..rows, values: &mut values, gradients: gradients.each_mut().map(|own| &mut own[..]) };
-    let run = |mut task: Task, evaluation: &mut Evaluation| {
+    let run = |evaluation: &mut Evaluation, mut task: Task| {
         let mut sum = 0.0;
         while !task.rows.is_empty() {
             let part = task.split_off(block, widths);
@@ -141,15 +140,11 @@ fn sweep(
         }
         Ok(sum)
     };
-    let size = (TASK_BLOCKS * CACHED_SCORES).div_ceil(widths[0]);
-    let sum = if rows < 2 * size {
-        run(all, &mut Evaluation::default())?
-    } else {
-        let tasks: Vec<_> = (0..rows.div_ceil(size)).map(|_| all.split_off(size, widths)).collect();
-        let sums =
-            tasks.into_par_iter().map_init(Evaluation::default, |evaluation, task| run(task, evaluation));
-        sums.collect::<Result<Vec<f64>>>()?.iter().sum()
-    };
+    let (scores, share) = (numbers[0].len(), (SHARED_ELEMENTS / 2).div_ceil(widths[0]));
+    let size = if scores < SHARED_ELEMENTS { rows } else { share };
+    let tasks = (0..rows.div_ceil(size)).map(|_| all.split_off(size, widths)).collect();
+    let sum =
+        Pool::for_tensors(scores).map(tasks, Evaluation::default, run).into_iter().sum::<Result<f64>>()?;
 
     let mut tensors = Gradients::default();
     for ((tensor, gradient), input) in tensors.iter_mut().zip(gradients).zip(inputs) {

@@ -10,9 +10,9 @@ use super::fused::runs_kernel;
 use super::labels::{integers, zero_padding};
 use super::triplet::of_triplets;
 use super::weighting::{Weighting, filled};
-use crate::matrix::multiply;
 use crate::simd::{math, vectorize};
 use crate::tensors::Elements;
+use crate::tensors::multiply;
 
 /// Anchors whose products with all rows are held at a time.
 const BLOCK: usize = 256;

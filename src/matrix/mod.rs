@@ -24,7 +24,7 @@ pub(crate) use moments::LARGEST;
 pub(crate) use moments::Moments;
 pub(crate) use packed::{BorrowedRows, Packed};
 pub(crate) use precise::PreciseRows;
-pub(crate) use product::{Fetch, Multiplier, multiply, split_evenly};
+pub(crate) use product::{Fetch, Multiplier, split_evenly};
 use quantised::Quantised;
 use rayon::prelude::*;
 

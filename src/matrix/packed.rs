@@ -2,16 +2,13 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::{Fetch, Matrix, Storage};
-use crate::simd::{Arithmetic, InstructionSet, Panels, Precision, Staged, StoredRows};
+use crate::simd::{Arithmetic, InstructionSet, Panels, Precision, Staged, Stored, StoredRows};
 use crate::system::pages::blank;
+use crate::tensors::Pool;
 
 /// Rows that are multiplied by each panel of weights while it is in cache.
 const BLOCK: usize = 96;
-/// Multiply-adds below which a task is not worth another thread. Waking one takes some 20 µs.
-const TASK_WORK: usize = 1 << 22;
 /// Reading the weights from L3 takes as long as multiplying them by this many rows.
 const READING: usize = 6;
 
@@ -40,7 +37,7 @@ impl RowSource for Matrix {
 /// Consecutive rows that are borrowed, as from a tensor.
 pub(crate) struct BorrowedRows<'a> {
     bytes: &'a [u8],
-    stored: crate::simd::Stored,
+    stored: Stored,
     row_bytes: usize,
 }
 
@@ -83,10 +80,10 @@ impl Packed {
     }
 
     /// [rows, outputs]. A row's scores do not depend on the other rows, or on the number of threads.
-    pub(crate) fn scores(&self, source: &impl RowSource) -> Vec<f32> {
+    pub(crate) fn scores(&self, source: &impl RowSource, pool: Pool) -> Vec<f32> {
         let (rows, outputs) = (source.rows(), self.0.outputs());
         let work = (rows + READING).saturating_mul(outputs * self.0.columns());
-        let threads = (work / TASK_WORK).clamp(1, rayon::current_num_threads());
+        let threads = pool.threads_for(work);
         let mut scores = blank(rows * outputs);
         let tasks = self.tasks(&mut scores, threads);
         let staged = || Staged::new(rows.min(BLOCK));
@@ -97,7 +94,7 @@ impl Packed {
             let staged = &mut staged();
             tasks.into_iter().for_each(|task| run(staged, task));
         } else {
-            tasks.into_par_iter().for_each_init(staged, run);
+            pool.map(tasks, staged, run);
         }
         scores
     }

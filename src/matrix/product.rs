@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use faer::{Accum, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
 use super::quantised::Grid;
@@ -23,12 +22,6 @@ pub(crate) fn split_evenly(rows: Range<usize>, work_per_row: usize) -> Vec<Range
     let tasks = (rows.len().saturating_mul(work_per_row) / TASK_WORK).clamp(1, rayon::current_num_threads());
     let at = |task: usize| rows.start + task * rows.len() / tasks;
     (0..tasks).map(|task| at(task)..at(task + 1)).collect()
-}
-
-/// Sets `to` to the product of two plain arrays, or adds that to it.
-pub(crate) fn multiply(to: MatMut<f32>, how: Accum, left: MatRef<f32>, right: MatRef<f32>) {
-    let is_small = to.nrows() * to.ncols() * left.ncols() < 16 * TASK_WORK;
-    faer::linalg::matmul::matmul(to, how, left, right, 1.0, if is_small { Par::Seq } else { Par::rayon(0) });
 }
 
 /// What a product fetches of the next block. Scores that are followed by sums share the work with them,

@@ -7,6 +7,7 @@ use candle_core::{DType, Device, Tensor};
 use crate::matrix::tensor_file::{Reader, Writer};
 use crate::matrix::{Multiplier, Packed};
 use crate::simd::{Arithmetic, Precision};
+use crate::tensors::Pool;
 use crate::{LinearScores, Matrix, Result, Storage};
 
 /// Fewer outputs leave too many lanes of [`Packed`] empty, and dot products are faster.
@@ -61,7 +62,7 @@ impl Head {
         }
         if self.outputs() >= MANY_OUTPUTS && !features.is_sparse() {
             let pack = || Arc::new(Packed::new(&self.weight, &self.bias, Arithmetic::F32));
-            return Ok(self.panels.get_or_init(pack).scores(features));
+            return Ok(self.panels.get_or_init(pack).scores(features, Pool::Rayon));
         }
         let kind = (features.storage(), features.unit(), features.is_shifted());
         let pack = || Multiplier::new(features, &mut self.weight.clone(), Precision::Full);

@@ -9,7 +9,7 @@ use half::{bf16, f16};
 use super::Arithmetic;
 use crate::Element;
 use crate::matrix::{BorrowedRows, Packed};
-use crate::tensors::{Elements, attach, check_layer};
+use crate::tensors::{Elements, Pool, attach, check_layer};
 
 /// A faster [`candle_nn::Linear`] for weights that no longer change.
 ///
@@ -120,7 +120,7 @@ impl Module for PackedLinear {
 fn scores<T: Element + WithDType>(packed: &Packed, features: &Tensor) -> Result<Vec<f32>> {
     let elements = Elements::of(features)?;
     match BorrowedRows::new(elements.get::<T>()?, features.dim(D::Minus1)?) {
-        Some(rows) => Ok(packed.scores(&rows)),
+        Some(rows) => Ok(packed.scores(&rows, Pool::for_tensors(features.elem_count()))),
         None => bail!("the kernels do not read {:?}", features.dtype()),
     }
 }

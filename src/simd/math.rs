@@ -77,14 +77,26 @@ pub(crate) fn sum(values: &[f32]) -> f32 {
 /// The sum of `term` over the pairs of numbers at one place.
 #[inline(always)]
 pub(crate) fn sum_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
-    let mut chains = [0.0; 8];
+    // Each width leaves its remainder to the next, so that long rows have many chains and short ones few.
+    let (long, a, b) = sum_whole_chunks::<32>(a, b, &term);
+    let (short, a, b) = sum_whole_chunks::<8>(a, b, &term);
+    a.iter().zip(b).fold(long + short, |sum, (&a, &b)| sum + term(a, b))
+}
+
+#[inline(always)]
+fn sum_whole_chunks<'a, const N: usize>(
+    a: &'a [f32],
+    b: &'a [f32],
+    term: &impl Fn(f32, f32) -> f32,
+) -> (f32, &'a [f32], &'a [f32]) {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<N>(), b.as_chunks::<N>());
+    let mut chains = [0.0; N];
     for (a, b) in a.iter().zip(b) {
-        for lane in 0..8 {
+        for lane in 0..N {
             chains[lane] += term(a[lane], b[lane]);
         }
     }
-    a_rest.iter().zip(b_rest).fold(sum(&chains), |sum, (&a, &b)| sum + term(a, b))
+    (if a.is_empty() { 0.0 } else { sum(&chains) }, a_rest, b_rest)
 }
 
 /// The Euclidean length.

@@ -1,11 +1,14 @@
-//! Operations on candle tensors that avoid the slow or missing kernels of its CUDA backend.
+//! What kernels need to work on candle tensors, and operations that avoid the slow or missing kernels of
+//! candle's CUDA backend.
 
 mod autodiff;
 mod places;
+mod pool;
 
 pub(crate) use autodiff::{Elements, Gradients, INPUTS, attach, tracked};
 use candle_core::{DType, Device, Result, Tensor, bail};
 pub(crate) use places::{add_at, pick};
+pub(crate) use pool::{Pool, SHARED_ELEMENTS, multiply};
 
 /// The rows that [`sum_rows`] adds up in one step.
 const SUM_ROWS: usize = 1024;

@@ -27,5 +27,7 @@ def test_the_losses_learn_in_a_minibatch_loop(folder: Path, tmp_path: Path) -> N
 
 
 def test_a_padded_sequence_model_learns_through_the_fused_head() -> None:
-    output = subprocess.check_output([Path(os.environ["CANDLE_LINEAR_EXAMPLES"], "sequence_model")], text=True)
+    output = subprocess.check_output(
+        [Path(os.environ["CANDLE_LINEAR_EXAMPLES"], "sequence_model")], text=True
+    )
     assert output.endswith("8 of 8 completed correctly\n")

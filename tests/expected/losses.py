@@ -224,8 +224,11 @@ LOSSES: dict[str, Callable[..., Tensor]] = {
 
 
 def cases() -> Iterator[tuple[str, str, Options]]:
-    """A loss, the names of its arguments, and its options. Those with several options take every reduction."""
-    rows, classes, smooth = {"weights": "by_row"}, {"class_weights": "by_class"}, {"label_smoothing": 0.25}
+    """A loss, the names of its arguments, and its options. One with several takes every reduction."""
+    options: Options
+    rows: Options = {"weights": "by_row"}
+    classes: Options = {"class_weights": "by_class"}
+    smooth: Options = {"label_smoothing": 0.25}
     binary = classes | smooth | {"positive_weights": "by_positive"}
     for loss, inputs in [("cross_entropy", "scores"), ("linear_cross_entropy", "hidden weight bias")]:
         for labels in ["padded", "soft"]:

@@ -2,20 +2,19 @@
 
 use candle_core::{Device, Result, Tensor};
 use faer::{Accum, MatMut, MatRef};
-use rayon::prelude::*;
 
 use super::{Head, block_rows};
 use crate::loss::CACHED_SCORES;
-use crate::loss::fused::{Evaluation, Kernel, TASK_BLOCKS, Wanted};
+use crate::loss::fused::{Evaluation, Kernel, Wanted};
 use crate::loss::weighting::Coefficients;
-use crate::matrix::multiply;
 use crate::simd::{math, vectorize};
 use crate::system::pages::blank;
 use crate::tensors::{Elements, Gradients};
+use crate::tensors::{Pool, SHARED_ELEMENTS, multiply};
 
-/// The most scores in a block: 100 MB. Each block reads the weight twice and rewrites its gradient, so
+/// The most scores in a block: 112 MB. Each block reads the weight twice and rewrites its gradient, so
 /// smaller ones are slower.
-pub(super) const BLOCK_SCORES: usize = 25_000_000;
+pub(super) const BLOCK_SCORES: usize = 28_000_000;
 
 impl Head {
     pub(super) fn by_kernel(
@@ -107,8 +106,7 @@ impl<K: Kernel> LossStep<K> {
     /// Replaces the `scores` of some `rows`, which lack the bias, by their weighted slopes, and writes their
     /// weighted `losses`.
     fn scores_to_slopes(&self, rows: &[usize], scores: &mut [f32], losses: &mut [f32]) -> Result<()> {
-        let (size, is_small) =
-            (CACHED_SCORES.div_ceil(self.classes), scores.len() < 2 * TASK_BLOCKS * CACHED_SCORES);
+        let (size, count) = (CACHED_SCORES.div_ceil(self.classes), scores.len());
         let mut parts = Vec::new();
         let (mut scores, mut losses) = (scores, losses);
         for run in rows.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(size)) {
@@ -132,11 +130,11 @@ impl<K: Kernel> LossStep<K> {
             );
             Ok(())
         };
-        if is_small {
+        if count < SHARED_ELEMENTS {
             let evaluation = &mut Evaluation::default();
             return parts.into_iter().try_for_each(|part| run(evaluation, part));
         }
-        parts.into_par_iter().try_for_each_init(Evaluation::default, run)
+        Pool::for_tensors(count).map(parts, Evaluation::default, run).into_iter().collect()
     }
 }
 

@@ -56,7 +56,8 @@ fn padding_may_hold_any_number() -> Result<()> {
     let (labels, marks) = (Tensor::new(&[1i64, -100], &Cpu)?, Tensor::new(&[[1i64, 1], [-100, -100]], &Cpu)?);
     for dtype in [DType::F32, DType::F64] {
         let weight = noise(&[2, 2], 1).to_dtype(dtype)?;
-        let functions: [&dyn Fn(&Tensor) -> Result<Tensor>; 8] = [
+        type Function<'a> = &'a dyn Fn(&Tensor) -> Result<Tensor>;
+        let functions: [Function; 8] = [
             &|s| loss::cross_entropy(s, &labels, &plain),
             &|s| loss::cross_entropy(s, &labels, &Options { label_smoothing: 0.1, ..Options::default() }),
             &|s| loss::linear_cross_entropy(s, &weight, None, &labels, &plain),
