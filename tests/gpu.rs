@@ -6,6 +6,8 @@
 //!
 //! `CANDLE_LINEAR_DEVICE` names another card than the first, such as `cuda:1`.
 
+#[path = "library/layer/answers.rs"]
+mod answers;
 #[path = "library/losses/pytorch.rs"]
 mod pytorch;
 
@@ -100,7 +102,7 @@ fn assert_parity(data: &Dataset, options: TrainOptions, device: &Device) -> Resu
     assert!(distance <= 1.1e-4, "{what}: {} for {}", found.objective, expected.objective);
     let (there, here) = (model.predict_on(data.features(), device)?, model.predict(data.features())?);
     assert_close(&there.scores, &here.scores, &what);
-    Ok(())
+    Ok(answers::assert_module_answers(&model, data.features(), device)?)
 }
 
 fn classifiers(device: &Device) -> Result<()> {

@@ -9,7 +9,7 @@ use candle_core::Device;
 pub use patches::PatchFeatures;
 pub(crate) use patches::Patches;
 pub(crate) use rbf::{Rbf, Whitening};
-pub(crate) use scaling::Scaling;
+pub(crate) use scaling::{LARGEST, Scaling};
 pub(crate) use tails::{Tail, Tails};
 
 use crate::matrix::tensor_file::{Reader, Writer};

@@ -70,9 +70,9 @@ impl Whitening {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rbf {
-    scaling: Scaling,
+    pub(crate) scaling: Scaling,
     /// [size, columns], already scaled.
-    landmarks: Vec<f32>,
+    pub(crate) landmarks: Vec<f32>,
     size: usize,
     pub(crate) gamma: f64,
 }

@@ -8,13 +8,13 @@ use crate::simd::vectorize;
 use crate::{Dataset, Matrix, Result};
 
 /// Scaled values are kept within this, so that sums of their squares fit an `f32`.
-const LARGEST: f64 = 1e15;
+pub(crate) const LARGEST: f64 = 1e15;
 
 /// `(x − offset) · scale`, column by column.
 #[derive(Clone, Debug)]
 pub(crate) struct Scaling {
-    offset: Vec<f64>,
-    scale: Vec<f64>,
+    pub(crate) offset: Vec<f64>,
+    pub(crate) scale: Vec<f64>,
 }
 
 impl Scaling {

@@ -108,6 +108,7 @@ pub fn run(arguments: &Train, cluster: &dyn Cluster, console: &Console) -> anyho
     if !leads {
         return Ok(());
     }
+    let model = model.with_prefix(arguments.prefix.as_deref().unwrap_or_default());
     let out = save(&model, arguments.out.as_deref())?;
     // The summary's text says so itself.
     if let Some(fit) = training.fit.as_ref().filter(|fit| !fit.converged && console.json) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use safetensors::tensor::{Metadata, TensorView};
+use safetensors::tensor::{Metadata, TensorInfo, TensorView};
 use safetensors::{Dtype, SafeTensors};
 
 use crate::error::refuse;
@@ -60,23 +60,28 @@ impl Writer {
         self.0.push(Array { name, dtype, shape: vec![matrix.rows(), matrix.columns()], bytes });
     }
 
-    /// The bytes of the file.
-    pub(crate) fn finish(&self, description: String) -> Result<Vec<u8>> {
+    /// The bytes of the file, with `prefix` before every name.
+    pub(crate) fn finish(&self, description: String, prefix: &str) -> Result<Vec<u8>> {
         let failure = |cause| Error::Model(format!("the model cannot be stored: {cause}").into());
         let mut views = Vec::new();
         for Array { name, dtype, shape, bytes } in &self.0 {
-            views.push((name, TensorView::new(*dtype, shape.clone(), bytes).map_err(failure)?));
+            views.push((
+                format!("{prefix}{name}"),
+                TensorView::new(*dtype, shape.clone(), bytes).map_err(failure)?,
+            ));
         }
         safetensors::serialize(views, Some(HashMap::from([(KEY.to_owned(), description)]))).map_err(failure)
     }
 }
 
 /// A mapped file. Its errors leave it to the caller to name the file.
+#[derive(Clone)]
 pub(crate) struct Reader {
     buffer: Buffer,
     /// Where the arrays begin.
     start: usize,
     header: Metadata,
+    prefix: String,
 }
 
 impl Reader {
@@ -86,7 +91,9 @@ impl Reader {
         }
         let buffer = Buffer::map(path)?;
         match SafeTensors::read_metadata(&buffer) {
-            Ok((length, header)) => Ok(Self { buffer, start: size_of::<u64>() + length, header }),
+            Ok((length, header)) => {
+                Ok(Self { buffer, start: size_of::<u64>() + length, header, prefix: String::new() })
+            }
             Err(cause) => {
                 refuse!(Model, "not a whole safetensors file ({cause}); copy or train the model again")
             }
@@ -103,13 +110,22 @@ impl Reader {
         }
     }
 
+    /// The same file, with `prefix` before every name that is asked for.
+    pub(crate) fn under(&self, prefix: &str) -> Self {
+        Self { prefix: prefix.to_owned(), ..self.clone() }
+    }
+
+    fn info(&self, name: &str) -> Option<&TensorInfo> {
+        self.header.info(&format!("{}{name}", self.prefix))
+    }
+
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.header.info(name).is_some()
+        self.info(name).is_some()
     }
 
     /// The length of an array's first dimension.
     pub(crate) fn length(&self, name: &str) -> Result<usize> {
-        match self.header.info(name).and_then(|info| info.shape.first()) {
+        match self.info(name).and_then(|info| info.shape.first()) {
             Some(&length) if length > 0 => Ok(length),
             _ => refuse!(Model, "the tensor `{name}` is missing or empty; the file is damaged"),
         }
@@ -117,7 +133,7 @@ impl Reader {
 
     /// The type and place of an array, if it has this shape.
     fn find(&self, name: &str, shape: &[usize]) -> Result<(Dtype, std::ops::Range<usize>)> {
-        let Some(info) = self.header.info(name) else {
+        let Some(info) = self.info(name) else {
             refuse!(Model, "the tensor `{name}` is missing; the file is damaged")
         };
         if info.shape != shape {

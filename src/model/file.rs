@@ -23,6 +23,8 @@ struct Description {
     settings: Settings,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     thresholds: Vec<f64>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    prefix: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,7 +44,7 @@ impl Model {
             Predictor::RiskScore(score) => Settings::RiskScore(score.clone()),
         };
         let format_version = match &self.predictor {
-            _ if !self.thresholds.is_empty() => 3,
+            _ if !self.thresholds.is_empty() || !self.prefix.is_empty() => 3,
             Predictor::Linear(Linear { settings, .. })
                 if settings.log_target || !settings.tails.is_empty() =>
             {
@@ -52,7 +54,8 @@ impl Model {
             _ => 1,
         };
         let (inputs, thresholds) = (self.inputs.clone(), self.thresholds.clone());
-        let description = Description { format_version, inputs, settings, thresholds };
+        let description =
+            Description { format_version, inputs, settings, thresholds, prefix: self.prefix.clone() };
         serde_json::to_value(description).expect("plain data serialises")
     }
 
@@ -76,7 +79,7 @@ impl Model {
             Predictor::Knn(voters) => voters.write(&mut file),
             Predictor::RiskScore(score) => score.write(&mut file),
         }
-        file.finish(self.metadata().to_string())
+        file.finish(self.metadata().to_string(), &self.prefix)
     }
 
     /// Says whether [`save`](Self::save) could write to `path`, so that no training is wasted.
@@ -111,8 +114,9 @@ impl Model {
                 "the file has format {version}, and this version reads up to {FORMAT_VERSION}; upgrade candle-linear"
             );
         }
-        let Description { inputs, settings, thresholds, .. } =
+        let Description { inputs, settings, thresholds, prefix, .. } =
             serde_json::from_value(json).map_err(damaged)?;
+        let file = &file.under(&prefix);
         if inputs.features == 0
             || inputs.schema.features().is_some_and(|features| features != inputs.features)
         {
@@ -136,6 +140,6 @@ impl Model {
         if threshold::check(&thresholds, &inputs).is_err() {
             refuse!(Model, "the metadata's thresholds do not suit its classes; the file is damaged");
         }
-        Ok(Self { inputs, predictor, thresholds })
+        Ok(Self { inputs, predictor, thresholds, prefix })
     }
 }

@@ -32,6 +32,8 @@ pub struct Model {
     pub(crate) inputs: Inputs,
     pub(crate) predictor: Predictor,
     pub(crate) thresholds: Vec<f64>,
+    /// What comes before the name of every tensor in its file.
+    pub(crate) prefix: String,
 }
 
 #[derive(Clone, Debug)]

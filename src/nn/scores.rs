@@ -11,23 +11,30 @@
 //! # Ok::<(), candle_core::Error>(())
 //! ```
 
-use candle_core::{D, DType, Module, Result, Tensor, bail};
+use candle_core::{Module, Result, Tensor};
 use candle_nn::{Init, VarBuilder};
+
+use super::decoder::{Code, Decoder, by_rows};
+use crate::tensors::check_layer;
 
 /// Scores for each class from features [..., features]. A single output is a binary classifier.
 #[derive(Clone, Debug)]
 pub struct LinearScores {
     weight: Tensor,
     bias: Tensor,
+    decoder: Decoder,
 }
 
 impl LinearScores {
     /// From `weight` [outputs, features] and `bias` `[outputs]`.
     pub fn new(weight: Tensor, bias: Tensor) -> Result<Self> {
-        if bias.dims() != [weight.dims2()?.0] {
-            bail!("a weight of shape {:?} does not go with a bias of shape {:?}", weight.dims(), bias.dims());
-        }
-        Ok(Self { weight, bias })
+        check_layer(&weight, Some(&bias))?;
+        let code = if bias.elem_count() == 1 { Code::Binary { sign: 1.0 } } else { Code::Plain };
+        Ok(Self { weight, bias, decoder: Decoder::Classes { code, calibration: 1.0, threshold: None } })
+    }
+
+    pub(crate) fn with_decoder(self, decoder: Decoder) -> Self {
+        Self { decoder, ..self }
     }
 
     /// Takes `weight` and `bias` from `variables`: a saved model's, or new ones that start at zero.
@@ -54,25 +61,16 @@ impl LinearScores {
         candle_nn::Linear::new(self.weight.clone(), Some(self.bias.clone())).forward(features)
     }
 
-    /// Scores with a column for each class: a single output `s` stands for `(0, s)`.
-    fn class_scores(&self, features: &Tensor) -> Result<Tensor> {
-        let scores = self.scores(features)?;
-        if self.bias.elem_count() == 1 {
-            Tensor::cat(&[scores.zeros_like()?, scores], D::Minus1)
-        } else {
-            Ok(scores)
-        }
-    }
-
-    /// The softmax of the scores, [..., classes], with gradients. These are true probabilities after
-    /// softmax or binary logistic training; [`Model::predict`](crate::Model::predict) calibrates the rest.
+    /// The softmax of the scores, [..., classes], with gradients. A classifier's [`layer`](crate::Model::layer)
+    /// gives the model's own probabilities, after its class coding and calibration.
     pub fn probabilities(&self, features: &Tensor) -> Result<Tensor> {
-        candle_nn::ops::softmax(&self.class_scores(features)?, D::Minus1)
+        by_rows(&self.scores(features)?, |scores| self.decoder.probabilities(scores))
     }
 
-    /// The number of the class with the top score, as `u32`.
+    /// The number of the class with the top score, as `u32`. A classifier's [`layer`](crate::Model::layer) gives the
+    /// model's own answer, after its class coding and threshold.
     pub fn predictions(&self, features: &Tensor) -> Result<Tensor> {
-        self.class_scores(features)?.argmax(D::Minus1)?.to_dtype(DType::U32)
+        by_rows(&self.scores(features)?, |scores| self.decoder.predictions(scores))
     }
 }
 

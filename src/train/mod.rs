@@ -102,7 +102,7 @@ pub fn train_with(
     let concluded = held_out.map(|held_out| held_out.conclude(&data, places.as_deref(), &context));
     let (validation, thresholds) = concluded.transpose()?.unzip();
     let thresholds = thresholds.unwrap_or_else(|| Threshold::fixed(options.threshold));
-    let model = Model { inputs, predictor, thresholds };
+    let model = Model { inputs, predictor, thresholds, prefix: String::new() };
     if let Some(doubt) = validation.as_ref().and_then(Validation::doubt) {
         observer(Event::Warning(&doubt.into()));
     }

@@ -100,7 +100,12 @@ impl HeldOut {
         } else {
             crate::model::threshold::apply(&thresholds, &mut predictions);
         }
-        let model = |predictor| Model { inputs: inputs.clone(), predictor, thresholds: thresholds.clone() };
+        let model = |predictor| Model {
+            inputs: inputs.clone(),
+            predictor,
+            thresholds: thresholds.clone(),
+            prefix: String::new(),
+        };
         let out_of_fold = OutOfFold {
             rows: folds.held_rows().into_iter().map(|row| places.map_or(row, |places| places[row])).collect(),
             folds: folds.held_by(),

@@ -1,5 +1,7 @@
 //! The score layer, and the losses inside a network.
 
+mod answers;
+mod heads;
 mod packed;
 
 use candle_core::{DType, Device::Cpu, Module, Result, Tensor, Var};

@@ -200,13 +200,13 @@ fn cases<'a>(rows: usize, width: usize) -> Vec<Case<'a>> {
 }
 
 /// Central differences. At a tie between two, they give each half.
-fn differences(point: &[f64], function: impl Fn(&[f64]) -> f64) -> Vec<f64> {
+pub fn differences(point: &[f64], step: f64, function: impl Fn(&[f64]) -> f64) -> Vec<f64> {
     let moved = |at: usize, step: f64| {
         let mut point = point.to_vec();
         point[at] += step;
         function(&point)
     };
-    (0..point.len()).map(|at| (moved(at, 1e-6) - moved(at, -1e-6)) / 2e-6).collect()
+    (0..point.len()).map(|at| (moved(at, step) - moved(at, -step)) / (2.0 * step)).collect()
 }
 
 #[test]
@@ -234,7 +234,7 @@ fn every_loss_has_its_defined_value_and_gradient_in_every_type_reduction_and_lay
                     let (mut values, mut gradient) = (Vec::new(), Vec::new());
                     for (row, s) in flat(&scores).chunks(width).enumerate() {
                         values.push(weight(row) * definition(row, s) / divisor);
-                        gradient.extend(differences(s, |s| weight(row) * definition(row, s)));
+                        gradient.extend(differences(s, 1e-6, |s| weight(row) * definition(row, s)));
                     }
                     if reduction != Reduction::None {
                         values = vec![values.iter().sum()];
@@ -296,7 +296,7 @@ fn ranking_within_groups_is_the_squared_hinge_of_every_implied_pair() -> Result<
         });
         for (value, gradient) in [implied, listed] {
             assert_close(&value, &[definition(&flat(&scores))], precision(dtype));
-            assert_close(&gradient, &differences(&flat(&scores), definition), precision(dtype));
+            assert_close(&gradient, &differences(&flat(&scores), 1e-6, definition), precision(dtype));
         }
     }
     Ok(())

@@ -25,6 +25,9 @@ pub struct Train {
     /// Where to save the model [default: model.safetensors, or the next free name]
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
+    /// Save every tensor under this prefix, such as `classifier.`, to load it beside a network's own
+    #[arg(long, value_name = "NAME")]
+    pub prefix: Option<String>,
     /// Write a page of results on the test rows, or else on held-out training rows
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
