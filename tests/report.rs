@@ -100,9 +100,32 @@ fn every_task_and_model_gets_its_sections() {
         let page = folder.page(&format!("train {arguments} --out model.safetensors"));
         let headings = between(&page, "<h2>", "</h2>");
         assert!(expected.split(',').all(|heading| headings.contains(&heading)), "{arguments}: {headings:?}");
-        let rows = if arguments.starts_with("digits") { "test" } else { "training" };
-        assert!(page.contains(&format!("Measured on the {rows} rows")), "{arguments}");
+        let rows = match () {
+            () if arguments.starts_with("digits") => "Measured on the test rows",
+            () if arguments.contains("outliers") => "Measured on the training rows",
+            () => "held out in validation",
+        };
+        assert!(page.contains(rows), "{arguments}");
     }
+}
+
+#[test]
+fn held_out_rows_rank_whole_columns_and_mistakes_go_by_their_identifiers() {
+    let (folder, mut text) = (Folder::new(), "CustomerID,noise,plan,label\n".to_owned());
+    for row in 0..300 {
+        let (plan, has_left) = (row % 3, (row % 3 == 0) != [30, 31].contains(&row));
+        writeln!(text, "C-{row},{},{},{has_left}", row * 37 % 101, ["a", "b", "c"][plan]).unwrap();
+    }
+    folder.write("data.csv", text);
+    let page = folder.page("train data.csv --l2 1e-3");
+    assert_eq!(between(section(&page, "Columns that matter"), "title=\"", "\""), ["plan", "noise"]);
+    let mut mistakes = between(section(&page, "Worst mistakes"), "<tr><td>", "</td>");
+    mistakes.sort_unstable();
+    assert_eq!(mistakes, ["C-30", "C-31"]);
+    assert!(section(&page, "Against a constant answer").contains("<td>accuracy</td><td>0.9933</td>"));
+    assert_eq!(section(&page, "ROC, precision-recall and calibration").matches("<svg").count(), 3);
+    assert_eq!(between(&page, "<h2>", "</h2>").last(), Some(&"Convergence"));
+    assert!(!folder.page("train data.csv --l2 1e-3 --ignore CustomerID").contains("C-30"));
 }
 
 #[test]

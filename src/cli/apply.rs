@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use candle_linear::io::{self, Purpose};
+use candle_linear::io::{self, Purpose, ReadOptions};
 use candle_linear::report::Report;
-use candle_linear::{Error, Event, Model, metrics, open_device};
+use candle_linear::{Error, Event, Model, Task, metrics, open_device};
 use serde_json::json;
 
 use crate::args::{Application, Eval, Predict};
@@ -67,6 +67,7 @@ pub fn eval(arguments: Eval, console: &Console) -> anyhow::Result<()> {
         return Ok(console.result(&metrics, &json!(metrics))?);
     };
     // The report shows rows, so they are read whole.
+    let reading = ReadOptions { find_id: model.inputs().task != Task::Rank, ..reading };
     let data = &console.with_warnings_last(|observer| {
         io::read(sources, Purpose::Evaluate(model.inputs()), &reading, observer)
     })?;

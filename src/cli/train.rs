@@ -44,7 +44,10 @@ fn save(model: &Model, out: Option<&Path>) -> candle_linear::Result<PathBuf> {
 /// This process's training rows and, for the first process, any test rows.
 fn read(arguments: &Train, cluster: &dyn Cluster, observer: Observer) -> anyhow::Result<Splits> {
     let share = (cluster.size() > 1).then(|| Share { rank: cluster.rank(), size: cluster.size() });
-    let reading = ReadOptions { share, ..arguments.columns.read_options(arguments.task) };
+    // Listed pairs name their rows by numbers, unless --id says otherwise.
+    let find_id =
+        (arguments.report.is_some() || arguments.validation_out.is_some()) && arguments.task != Task::Rank;
+    let reading = ReadOptions { share, find_id, ..arguments.columns.read_options(arguments.task) };
     let mut splits = io::read_training(&arguments.data, &reading, observer)?;
     if cluster.rank() == 0 && !arguments.test.is_empty() {
         anyhow::ensure!(

@@ -22,6 +22,8 @@ pub struct ReadOptions {
     pub time: Option<String>,
     /// A table's column of row identifiers, which is not a feature.
     pub id: Option<String>,
+    /// Without `id`, whether to name the rows by a column such as `CustomerID` that is no feature and is not ignored.
+    pub find_id: bool,
     /// A table's columns to leave out.
     pub ignore: Vec<String>,
     /// A table's columns to read as categories, even if they look like numbers, dates or identifiers.

@@ -95,10 +95,10 @@ impl fmt::Display for Metrics {
 }
 
 pub(crate) fn figure(value: f64) -> String {
-    if value == 0.0 || (1e-3..1e9).contains(&value.abs()) {
-        format!("{value:.4}")
-    } else {
-        format!("{value:.3e}")
+    match value.abs() {
+        0.0 | 1e-3..1e3 => format!("{value:.4}"),
+        1e3..1e9 => format!("{value:.1}"),
+        _ => format!("{value:.3e}"),
     }
 }
 

@@ -37,6 +37,7 @@ pub struct Model {
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a model has only one")]
 pub(crate) enum Predictor {
     Linear(Linear),
     Knn(Voters),

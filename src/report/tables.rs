@@ -27,7 +27,10 @@ pub(super) fn description(model: &Model) -> String {
     section(
         "Model",
         "As <code>inspect</code> describes it.",
-        &preformatted(words.split("\n\n").next().unwrap_or_default()),
+        &format!(
+            "<div class=\"wrapped\">{}</div>",
+            preformatted(words.split("\n\n").next().unwrap_or_default())
+        ),
     )
 }
 

@@ -73,12 +73,26 @@ pub(super) fn strongest(report: &Report) -> Option<String> {
         effects
     };
 
-    if linear.head.outputs() == 1 || (names.len() == 2 && linear.settings.coding.is_some()) {
-        let weights = model.weights().ok()?;
-        let order = strongest(&weights.iter().map(|weight| weight.weight).collect::<Vec<_>>(), LISTED);
-        return Some(weight_table(
-            &order.into_iter().map(|(feature, _)| &weights[feature]).collect::<Vec<_>>(),
-        ));
+    // The first of two classes mirrors the second, and the effect is the difference of their scores.
+    if (linear.head.outputs() == 1 || (names.len() == 2 && linear.settings.coding.is_some()))
+        && let Ok(weights) = model.weights()
+    {
+        let effects = strongest(&weights.iter().map(|weight| weight.weight).collect::<Vec<_>>(), LISTED);
+        let listed: Vec<&Weight> = effects.iter().map(|&(feature, _)| &weights[feature]).collect();
+        let named: Vec<_> = listed
+            .iter()
+            .zip(effects)
+            .map(|(weight, effect)| (weight.feature.clone(), effect.1))
+            .take(FEATURES)
+            .collect();
+        let body = format!(
+            "<h3>{}</h3>{}",
+            name(&weights[0].output),
+            if named.is_empty() { NONE.to_owned() } else { bars(&named) }
+        );
+        return Some(
+            section("Strongest features", EXPLANATION, &body) + &weight_table(&listed).unwrap_or_default(),
+        );
     }
     let panel = |class: usize| {
         let effects = strongest(&class_weights(linear, class, names.len()), FEATURES).into_iter();
@@ -98,8 +112,13 @@ pub(super) fn strongest(report: &Report) -> Option<String> {
 }
 
 /// The strongest weights of a model that has a single score.
-fn weight_table(weights: &[&Weight]) -> String {
-    let Some(first) = weights.first() else { return section("Strongest features", "", NONE) };
+fn weight_table(weights: &[&Weight]) -> Option<String> {
+    let first = weights.first()?;
+    // A ratio near 1 says nothing without the digits of its distance from 1.
+    let ratio = |ratio: f64| match (ratio - 1.0).abs() {
+        far @ 1e-9..0.1 => format!("{ratio:.*}", 2 + (-far.log10()).ceil() as usize),
+        _ => number(ratio),
+    };
     let cells = |weight: &Weight| {
         let note = if weight.note.is_empty() {
             String::new()
@@ -110,8 +129,8 @@ fn weight_table(weights: &[&Weight]) -> String {
             ("feature", Some(name(&weight.feature) + &note)),
             ("weight", Some(number(weight.weight))),
             ("spread", weight.spread.map(number)),
-            ("odds ratio", weight.odds_ratio.map(number)),
-            ("factor", weight.factor.map(number)),
+            ("odds ratio", weight.odds_ratio.map(ratio)),
+            ("factor", weight.factor.map(ratio)),
             ("rows", weight.rows.map(|rows| rows.to_string())),
         ]
     };
@@ -128,5 +147,5 @@ fn weight_table(weights: &[&Weight]) -> String {
          <code>inspect --weights</code> lists them all.",
         name(&first.output)
     );
-    section("Strongest features", &note, &table(&header, rows))
+    Some(section("Weights", &note, &table(&header, rows)))
 }

@@ -89,11 +89,15 @@ impl<'a, 't> Path<'a, 't> {
         target_units: Option<&'a [f64]>,
         context: &'a Context<'a>,
     ) -> Self {
-        // On few rows, one row decides between candidates, and close fits are cheap.
+        // On few rows close fits are cheap, and where mistakes are counted, one row decides between candidates.
         let work = context.cluster.total(data.features.entries() as f64)
             * judge.settings.outputs(&data.inputs()) as f64;
         let is_close = work < 1e7 && context.options.l2.len() != 1 && judge.settings.basis == BasisKind::None;
-        let tolerance = if is_close { 2e-5 } else { 2e-3 };
+        let tolerance = match (is_close, judge.is_smooth()) {
+            (true, false) => 2e-5,
+            (true, true) => 2e-4,
+            (false, _) => 2e-3,
+        };
         Self { trials, judge, target_units, tolerance, context, candidates: Vec::new(), best: None }
     }
 

@@ -44,6 +44,9 @@ impl Pooled {
             own = own.select(&sample(&mut seeded(context.options.seed), data.rows(), most));
         }
 
+        if cluster.total(own.data.weights.is_some().into()) > 0.0 {
+            own.data.weights.get_or_insert_with(|| vec![1.0; own.part_of.len()]);
+        }
         let mut shares =
             cluster.gather((own.data.targets, own.data.weights, own.predictions, own.part_of)).into_iter();
         let (mut targets, mut weights, mut predictions, mut part_of) =

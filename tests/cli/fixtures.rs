@@ -2,9 +2,10 @@
 
 use crate::*;
 
-const WITH_CLASSES: [&str; 8] =
-    ["linear", "coded", "offset", "rbf", "knn", "risk-score", "patches", "multilabel"];
-const WITHOUT: [&str; 4] = ["regression", "target-offset", "ranking", "outliers"];
+const WITH_CLASSES: [&str; 9] =
+    ["linear", "coded", "offset", "rbf", "knn", "risk-score", "patches", "multilabel", "threshold"];
+const WITHOUT: [&str; 7] =
+    ["regression", "target-offset", "ranking", "outliers", "log-target", "clipped", "compressed"];
 
 #[test]
 fn saved_models_give_their_recorded_predictions() {
@@ -15,7 +16,11 @@ fn saved_models_give_their_recorded_predictions() {
         kinds.into_iter().flat_map(|(extra, names)| names.iter().map(move |&name| (extra, name)))
     {
         let model = fixtures.join(format!("models/{name}.safetensors"));
-        let rows = if name == "patches" { "picture.png" } else { "rows.csv" };
+        let rows = match name {
+            "patches" => "picture.png",
+            "clipped" | "compressed" => "skewed.csv",
+            _ => "rows.csv",
+        };
         let ours = Run::of(folder.command("predict").arg(extra).current_dir(&fixtures).arg(&model).arg(rows));
         let recorded = std::fs::read_to_string(model.with_extension("csv")).unwrap();
         assert_same_cells(&ours.table().concat(), &cells(&recorded).concat(), 1e-3);

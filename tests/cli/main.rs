@@ -1,5 +1,6 @@
 //! The real program, run in scratch folders.
 
+mod analysis;
 mod fixtures;
 mod flags;
 mod forms;

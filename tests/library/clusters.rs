@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use candle_linear::Training;
 use candle_linear::cluster::Cluster;
+use candle_linear::{Select, Training};
 
 use crate::*;
 
@@ -111,21 +111,44 @@ fn shares_choose_a_penalty_and_a_basis_together() {
     let methods = [SOFTMAX, HINGE, RIDGE, Method(Kind::Relevance, Loss::SquaredHinge)];
     each(methods.into_iter().flat_map(|method| [(method, 2), (method, 3)]), |&(method, count)| {
         let data = method.data((280, 6, 3), 2);
-        let (model, training) = train_shares(&shares(&data, count), &method.automatic()).unwrap();
+        // Chosen by their loss, regression targets share one λ.
+        let automatic =
+            TrainOptions { select: (method == RIDGE).then_some(Select::Loss), ..method.automatic() };
+        let (model, training) = train_shares(&shares(&data, count), &automatic).unwrap();
         let (fit, sizes) =
             (training.fit.unwrap(), shares(&data, count).iter().map(Dataset::rows).collect::<Vec<_>>());
         assert_eq!(training.rows_per_rank, sizes);
         assert_same_optimum(fit.objective, certified(&data, &method.options(fit.l2)).1.objective);
-        assert_close(
-            &[headline(&model, &data)],
-            &[headline(&fitted(&data, &method.automatic()).0, &data)],
-            0.05,
-        );
+        assert_close(&[headline(&model, &data)], &[headline(&fitted(&data, &automatic).0, &data)], 0.05);
 
-        let rbf = TrainOptions { basis: Some(BasisKind::Rbf), basis_size: Some(20), ..method.automatic() };
+        let rbf = TrainOptions { basis: Some(BasisKind::Rbf), basis_size: Some(20), ..automatic };
         let (model, training) = train_shares(&shares(&data, count), &rbf).unwrap();
         assert_same_optimum(training.fit.unwrap().objective, objective(&model, &data, &rbf));
     });
+}
+
+#[test]
+fn shares_validate_like_one_process() {
+    let methods = [SOFTMAX, RIDGE, Method(Kind::LabelSets, Loss::Logistic)];
+    each(
+        methods.into_iter().flat_map(|method| [0, 1, 2].map(|split| (method, split))),
+        |&(method, split)| {
+            let data = method.data((200, 6, 3), 2);
+            let data = match split {
+                0 => data.select(&(0..400).map(|row| row % 200).collect::<Vec<_>>()),
+                1 => data.with_groups((0..200).map(|row| row % 23).collect()).unwrap(),
+                _ => data.with_times((0..200).map(|row| f64::from(row % 23)).collect()).unwrap(),
+            };
+            let parts = [0..70, 70..data.rows()].map(|rows| data.select(&rows.collect::<Vec<_>>()));
+            let [shared, alone] =
+                [train_shares(&parts, &method.automatic()), train(&data, &method.automatic())]
+                    .map(|run| run.unwrap().1);
+            assert_same_optimum(shared.fit.unwrap().objective, alone.fit.unwrap().objective);
+            let [shared, alone] = [shared.validation.unwrap(), alone.validation.unwrap()];
+            assert_eq!(shared.split, alone.split);
+            assert_close(&[shared.metrics.headline().1], &[alone.metrics.headline().1], 0.01);
+        },
+    );
 }
 
 #[test]

@@ -20,6 +20,7 @@ mod refusals;
 mod saved;
 mod starts;
 mod sweep;
+mod validation;
 
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -77,6 +77,7 @@ impl Columns {
             pairs,
             format,
             encoding,
+            find_id: false,
             share: None,
         }
     }

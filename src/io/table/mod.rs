@@ -13,6 +13,7 @@ mod describe;
 mod encode;
 mod field;
 mod file;
+mod identifier;
 mod layout;
 mod pairs;
 mod part;
@@ -80,8 +81,12 @@ pub(super) fn read(sources: &[RowFile], request: &Request) -> Result<Dataset> {
         }
     };
     let mut encoder = Encoder::new(&plan);
-    let data = assemble(contents, &mut encoder, &files[0], &roles, request)?;
+    let mut data = assemble(contents, &mut encoder, &files[0], &roles, request)?;
     encoder.report(request.observer);
+    if request.options.find_id && data.row_names.is_none() {
+        data.row_names =
+            identifier::row_names(&files, &plan, request).filter(|names| names.len() == data.rows());
+    }
     Ok(data)
 }
 
