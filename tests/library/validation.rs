@@ -18,8 +18,14 @@ fn figure(validation: &Validation, key: &str) -> f64 {
 }
 
 /// So many individuals of noise with a random side each, and `times` rows of each that differ by `jitter`.
-fn individuals(method: Method, (count, columns): (usize, usize), times: usize, jitter: f64) -> Dataset {
-    let random = &mut seeded(7);
+fn individuals(
+    method: Method,
+    (count, columns): (usize, usize),
+    times: usize,
+    jitter: f64,
+    seed: u64,
+) -> Dataset {
+    let random = &mut seeded(seed);
     let (centres, sides): (_, Vec<bool>) =
         (noise(count * columns, random), (0..count).map(|_| random.random()).collect());
     let values = centres.repeat(times).iter().map(|centre| centre + jitter * normal(random)).collect();
@@ -28,7 +34,7 @@ fn individuals(method: Method, (count, columns): (usize, usize), times: usize, j
 
 #[test]
 fn copies_of_noise_validate_at_chance() {
-    let data = individuals(SOFTMAX, (200, 300), 5, 0.0);
+    let data = individuals(SOFTMAX, (200, 300), 5, 0.0, 7);
     let knn = TrainOptions { model: ModelKind::Knn, ..Default::default() };
     let sparse = with_features(&data, sparse(data.features()));
     each(
@@ -61,19 +67,22 @@ fn a_group_stays_in_one_fold_under_every_task() {
     let methods =
         [SOFTMAX, RIDGE, Method(Kind::LabelSets, Loss::Logistic), Method(Kind::Preferences, Loss::Hinge)];
     each(methods, |&method| {
-        let data = individuals(method, (60, 80), 20, 0.05);
-        assert!(validated(&data, &method.automatic()).1.metrics.headline().1 > 0.95);
-        let validation = validated(&data.with_groups(groups.clone()).unwrap(), &method.automatic()).1;
-        let held = &validation.out_of_fold;
-        let mut homes: Vec<_> = held.rows.iter().map(|&row| groups[row]).zip(&held.folds).collect();
-        homes.sort();
-        homes.dedup();
-        assert_eq!((homes.len(), held.rows.len(), validation.split), (60, 1200, Split::Groups));
-        assert!(
-            validation.metrics.headline().1 < 0.72 && !validation.beats_baseline,
-            "{}",
-            validation.results()
-        );
+        // Sixty individuals can look predictable by chance, so leads over a constant answer are averaged.
+        let lead =
+            |validation: &Validation| validation.metrics.headline().1 - validation.baseline.headline().1;
+        let mut mean = 0.0;
+        for seed in 0..8 {
+            let data = individuals(method, (60, 80), 20, 0.05, seed);
+            assert!(seed > 0 || lead(&validated(&data, &method.automatic()).1) > 0.25);
+            let validation = validated(&data.with_groups(groups.clone()).unwrap(), &method.automatic()).1;
+            let held = &validation.out_of_fold;
+            let mut homes: Vec<_> = held.rows.iter().map(|&row| groups[row]).zip(&held.folds).collect();
+            homes.sort();
+            homes.dedup();
+            assert_eq!((homes.len(), held.rows.len(), validation.split), (60, 1200, Split::Groups));
+            mean += lead(&validation) / 8.0;
+        }
+        assert!(mean < 0.04, "{mean}");
     });
 }
 
