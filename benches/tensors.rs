@@ -1,6 +1,6 @@
 //! Our layers and predictions beside candle's own, on the CPU.
 //!
-//!     cargo bench --bench tensors [-- --quick] [-- predict layers head]
+//!     cargo bench --bench tensors [-- [--quick] [predict] [layers] [head]]
 //!
 //! Each pair is first checked to give the same numbers. `benches/head.py` times PyTorch's head.
 
@@ -22,13 +22,14 @@ fn predictions(shrink: usize) -> Result<()> {
         "`Model::predict`, µs",
         "`candle_nn::Linear`, µs",
         "Speed-up",
+        "Speed-up of the scores alone",
         "Reading the rows, µs",
     ]);
     for (columns, classes) in [(3072, 10), (512, 100)] {
         let labels = Targets::classes((0..500).map(|row| row % classes));
         let data = Dataset::new(Matrix::from_tensor(&noise(500, columns, 0)?)?, labels)?;
         let (model, _) = train(&data, &TrainOptions { l2: vec![1.0], ..Default::default() })?;
-        let layer = model.layer(&Device::Cpu)?;
+        let (layer, module) = (model.layer(&Device::Cpu)?, model.module(&Device::Cpu)?);
         let linear = candle_nn::Linear::new(layer.weight().clone(), Some(layer.bias().clone()));
         for rows in [1, 64, 50_000 / shrink] {
             let tensor = noise(rows, columns, 1)?;
@@ -37,9 +38,10 @@ fn predictions(shrink: usize) -> Result<()> {
             check_same(&scores, &linear.forward(&tensor)?)?;
             let (ours, theirs) =
                 (1e6 * time(|| model.predict(&matrix)), 1e6 * time(|| linear.forward(&tensor)));
+            let alone = theirs / (1e6 * time(|| module.scores(&tensor)));
             let (ratio, floor) = (theirs / ours, 1e6 * (4 * rows * columns) as f64 / bandwidth);
             println!(
-                "| {rows} × {columns} × {classes} | {ours:.1} | {theirs:.1} | {ratio:.1}x | {floor:.1} |"
+                "| {rows} × {columns} × {classes} | {ours:.1} | {theirs:.1} | {ratio:.1}x | {alone:.1}x | {floor:.1} |"
             );
         }
     }

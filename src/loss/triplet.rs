@@ -50,27 +50,21 @@ fn kernel(hinge: Hinge, [anchors, positives, negatives]: [&[f32]; 3], evaluation
     vectorize(
         #[inline(always)]
         || {
-            // Until the distances are known, the slopes hold the differences.
-            for (differences, others) in [(&mut *of_positives, positives), (&mut *of_negatives, negatives)] {
-                let pairs = anchors.iter().zip(others);
-                differences
-                    .iter_mut()
-                    .zip(pairs)
-                    .for_each(|(to, (anchor, other))| *to = anchor - other + EPSILON as f32);
-            }
-            let others = of_positives.chunks_exact_mut(features).zip(of_negatives.chunks_exact_mut(features));
-            for ((value, anchor), (positive, negative)) in
-                values.iter_mut().zip(of_anchors.chunks_exact_mut(features)).zip(others)
-            {
-                let (near, far) = (math::length(positive), math::length(negative));
+            let difference = |anchor: f32, other: f32| anchor - other + EPSILON as f32;
+            for (row, value) in values.iter_mut().enumerate() {
+                let own = row * features..(row + 1) * features;
+                let (a, p, n) = (&anchors[own.clone()], &positives[own.clone()], &negatives[own.clone()]);
+                let near = math::sum_pairs(a, p, |a, p| difference(a, p).powi(2)).sqrt();
+                let far = math::sum_pairs(a, n, |a, n| difference(a, n).powi(2)).sqrt();
                 let point = hinge.at(far - near, 0.0, Block::SHARP);
-                let (pull, push) =
-                    (point.slope / near.max(f32::MIN_POSITIVE), -point.slope / far.max(f32::MIN_POSITIVE));
+                let pull = point.slope / near.max(f32::MIN_POSITIVE);
+                let push = -point.slope / far.max(f32::MIN_POSITIVE);
                 *value = point.value;
-                for (anchor, (positive, negative)) in anchor.iter_mut().zip(positive.iter_mut().zip(negative))
-                {
-                    (*positive, *negative) = (pull * *positive, push * *negative);
-                    *anchor = -(*positive + *negative);
+                let others = of_positives[own.clone()].iter_mut().zip(&mut of_negatives[own.clone()]);
+                let slopes = of_anchors[own].iter_mut().zip(others);
+                for ((of_a, (of_p, of_n)), (&a, (&p, &n))) in slopes.zip(a.iter().zip(p.iter().zip(n))) {
+                    let (pulled, pushed) = (pull * difference(a, p), push * difference(a, n));
+                    (*of_a, *of_p, *of_n) = (-(pulled + pushed), pulled, pushed);
                 }
             }
         },

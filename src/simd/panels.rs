@@ -13,7 +13,7 @@ use super::format::{Aligned, BytePairs, Floats, Format, even_runs};
 use super::staged::{self, LENGTH, RUN, Run, STRIDE, Staged, TILE_ROWS};
 use super::{InstructionSet, Isa, Kernel, Rows, Stored, math};
 
-/// Steps between two requests for what will be read next.
+/// Steps between two requests for the rows that will be staged next.
 const BURST: usize = 16;
 
 /// The arithmetic of a layer's products.
@@ -130,34 +130,29 @@ impl Panels {
         assert!(scores.len() == rows.len() && scores.iter().all(|row| row.len() == outputs.len()));
         assert!(rows.iter().all(|row| row.len() == self.columns * stored.bytes()));
         let bursts = rows.len().div_ceil(TILE_ROWS) * self.steps.div_ceil(BURST);
-        let mut next_rows = Ahead::new(upcoming, runs * panels.len() * bursts);
+        let run_bytes = self.run_length * stored.bytes();
         for run in 0..runs {
+            // Only what will be staged next is fetched, since whole rows may not fit in L2.
+            let (later, start) = if run + 1 < runs { (rows, (run + 1) * run_bytes) } else { (upcoming, 0) };
+            let later: Vec<_> =
+                later.iter().map(|row| &row[start..row.len().min(start + run_bytes)]).collect();
+            let mut next_rows = Ahead::new(&later, panels.len() * bursts);
             let (first, length, is_paired) = (run * self.run_length, self.run_length, self.is_paired);
             staged.fill(self.set, rows, Run { stored, unit, first, length, is_paired });
-            for index in panels.clone() {
-                let next = match index + 1 < panels.end {
-                    true => self.words_of(run, index + 1),
-                    false => self.words_of((run + 1) % runs, panels.start),
-                };
-                let (panel, next) = (self.panels[index].clone(), [bytemuck::cast_slice(next)]);
+            for panel in &self.panels[panels.clone()] {
+                let first_word = (run * self.bias.len() + panel.start) * self.steps;
                 self.set.run(Multiply {
                     is_paired,
                     staged,
-                    weights: self.words_of(run, index),
+                    weights: &self.words[first_word..][..panel.len() * self.steps],
                     scales: &self.scales[run * self.bias.len()..][panel.clone()],
                     bias: (run == 0).then(|| &self.bias[panel.clone()]),
                     scores,
                     first: panel.start - outputs.start,
-                    next_weights: Ahead::new(&next, bursts),
                     next_rows: &mut next_rows,
                 });
             }
         }
-    }
-
-    fn words_of(&self, run: usize, panel: usize) -> &[f32] {
-        let panel = &self.panels[panel];
-        &self.words[(run * self.bias.len() + panel.start) * self.steps..][..panel.len() * self.steps]
     }
 }
 
@@ -180,7 +175,6 @@ struct Multiply<'a, 'b, 'c> {
     scores: &'a mut [&'b mut [f32]],
     /// Where the panel's outputs begin in each row of `scores`.
     first: usize,
-    next_weights: Ahead<'a>,
     next_rows: &'a mut Ahead<'c>,
 }
 
@@ -224,7 +218,6 @@ impl Multiply<'_, '_, '_> {
         let (features, weights) = (self.staged.words.as_ptr().add(row * STRIDE), self.weights.as_ptr());
         let (steps, mut sums) = (self.weights.len() / (V * I::LANES), [[I::splat(0.0); V]; R]);
         for burst in (0..steps).step_by(BURST) {
-            self.next_weights.fetch::<I>();
             self.next_rows.fetch::<I>();
             for step in burst..steps.min(burst + BURST) {
                 let mut vectors = [I::splat(0.0); V];

@@ -12,9 +12,9 @@ use crate::system::pages::blank;
 use crate::tensors::{Elements, Gradients};
 use crate::tensors::{Pool, SHARED_ELEMENTS, multiply};
 
-/// The most scores in a block: 112 MB. Each block reads the weight twice and rewrites its gradient, so
-/// smaller ones are slower.
-pub(super) const BLOCK_SCORES: usize = 28_000_000;
+/// The most scores in a block: 67 MB. Each block reads the weight twice and rewrites its gradient, so
+/// much smaller ones are slower.
+pub(super) const BLOCK_SCORES: usize = 1 << 24;
 
 impl Head {
     pub(super) fn by_kernel(
