@@ -11,7 +11,7 @@ mod support;
 use std::hint::black_box;
 
 use candle_linear::{InstructionSet, Matrix, softmax_pass};
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 /// Independent sums, enough to hide a multiply-add's latency.

@@ -17,7 +17,7 @@ use candle_linear::loss::{self, Options, Reduction};
 use candle_linear::{
     Backend, BasisKind, Dataset, Loss, Matrix, Multiclass, Preference, Targets, TrainOptions, train,
 };
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 const ROWS: usize = 600;

@@ -7,7 +7,7 @@ use candle_linear::cluster::Alone;
 use candle_linear::{
     BasisKind, Dataset, Event, ImageShape, Matrix, Model, Schema, Targets, TrainOptions, train, train_with,
 };
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 const SHAPE: ImageShape = ImageShape { channels: 1, height: 10, width: 12 };
 

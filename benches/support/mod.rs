@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor};
 use candle_linear::InstructionSet;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 /// Prints the hardware, and says whether `--quick` asked for small sizes.
 pub fn begin() -> bool {

@@ -93,7 +93,7 @@ fn preferences(words: &Words, cells: &[Vec<u32>], request: &Request) -> Result<V
         if let [label] = cells[code][..] {
             return Ok(Preference::Label(label));
         }
-        let pairs: Vec<_> = cells[code].chunks_exact(2).map(|pair| (pair[0], pair[1])).collect();
+        let pairs: Vec<_> = cells[code].as_chunks::<2>().0.iter().map(|pair| (pair[0], pair[1])).collect();
         if pairs.iter().any(|(winner, loser)| winner == loser) {
             let (row, text) = (request.data_row(words.first_row(code)), quote(text));
             refuse!(Data, "{row}: {text} prefers a class to itself; remove that pair");

@@ -2,7 +2,7 @@
 //! the Fenchel–Young inequality.
 
 use candle_core::{DType, Device::Cpu, Tensor};
-use rand::Rng;
+use rand::RngExt;
 
 use super::RowLoss;
 use super::exact::{ExactLoss, Rows, Smoothing, Values};

@@ -105,7 +105,7 @@ impl Groups {
                         while node <= top {
                             let [a, b, c] = tree[node];
                             tree[node] = [a + weight, b + weight * value, c + weight * value * value];
-                            node += node & node.wrapping_neg();
+                            node += node.isolate_lowest_one();
                         }
                         entered += 1;
                     }

@@ -1,7 +1,7 @@
 //! Ties each kernel to its formula, and both to finite differences.
 
 use candle_core::{DType, Device::Cpu, Tensor, Var};
-use rand::Rng;
+use rand::RngExt;
 
 use super::*;
 use crate::system::random::{Random, seeded};

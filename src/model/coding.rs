@@ -119,7 +119,7 @@ fn far_apart_words(classes: usize, seed: u64) -> Vec<Vec<i8>> {
         while columns.len() < length {
             // Few classes have too few even splits, so they take uneven ones as well.
             let positive = if classes < 8 {
-                1 + rand::Rng::random_range(&mut random, 0..classes - 1)
+                1 + rand::RngExt::random_range(&mut random, 0..classes - 1)
             } else {
                 classes / 2
             };

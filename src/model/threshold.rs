@@ -57,7 +57,7 @@ pub(crate) fn apply(thresholds: &[f64], predictions: &mut Predictions) {
     match decisions {
         _ if thresholds.is_empty() => {}
         Decisions::Classes(classes) => {
-            let rows = classes.iter_mut().zip(probabilities.chunks_exact(2));
+            let rows = classes.iter_mut().zip(probabilities.as_chunks::<2>().0);
             rows.for_each(|(class, row)| *class = reached(&row[1..], thresholds).count() as u32);
         }
         Decisions::LabelSets(sets) => {

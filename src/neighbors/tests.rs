@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 use proptest::prelude::*;
-use rand::Rng;
+use rand::RngExt;
 
 use super::projection::Projection;
 use super::search::Search;

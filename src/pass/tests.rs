@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use candle_core::Device;
-use rand::Rng;
+use rand::RngExt;
 
 use super::{Batch, Evaluator, Request, Tensors};
 use crate::Matrix;

@@ -1,7 +1,7 @@
 //! Planted scores must be found again.
 
 use proptest::prelude::*;
-use rand::Rng;
+use rand::RngExt;
 
 use super::*;
 use crate::{Column, Dataset, Schema, TableSchema, Targets};

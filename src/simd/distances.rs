@@ -210,7 +210,7 @@ unsafe fn tile<I: Isa, const WORD: usize>(
 
 #[cfg(test)]
 mod tests {
-    use rand::Rng;
+    use rand::RngExt;
 
     use super::*;
 

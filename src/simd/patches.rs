@@ -209,7 +209,7 @@ unsafe fn products<I: Isa, F: Format, const C: usize>(
 
 #[cfg(test)]
 mod tests {
-    use rand::Rng;
+    use rand::RngExt;
 
     use super::*;
 

@@ -58,7 +58,7 @@ impl FormatKernel for Fill<'_> {
     unsafe fn run<I: Isa, F: Format>(self) {
         let Run { unit, first, length, is_paired, .. } = self.run;
         let mut wide = [0.0; 2 * RUN];
-        let places = self.staged.words.chunks_exact_mut(STRIDE).zip(&mut self.staged.scales);
+        let places = self.staged.words.as_chunks_mut::<STRIDE>().0.iter_mut().zip(&mut self.staged.scales);
         for (row, (words, scale)) in self.rows.iter().zip(places) {
             let bytes = &row[first * F::BYTES..row.len().min((first + length) * F::BYTES)];
             let floats =

@@ -1,7 +1,7 @@
 //! Every instruction set and format against naive `f64` loops, at every tail length.
 
 use half::{bf16, f16};
-use rand::Rng;
+use rand::RngExt;
 
 use super::*;
 

@@ -194,7 +194,7 @@ impl Accumulate<'_, '_> {
         let height = run_rows(I::HAS_SHORT_SUMS);
         for (run, panel) in self.rows.chunks(height).zip(panel.chunks_mut(height)) {
             let steps = run.len() / QUAD;
-            for (step, to) in panel.chunks_exact_mut(QUAD).take(steps).enumerate() {
+            for (step, to) in panel.as_chunks_mut::<QUAD>().0.iter_mut().take(steps).enumerate() {
                 let mut from = [std::ptr::null(); QUAD];
                 for byte in 0..QUAD {
                     from[byte] = piece(&run[byte * steps + step][first..], &mut spares[byte]).as_ptr();

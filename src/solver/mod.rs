@@ -59,6 +59,6 @@ fn drop_common(unknowns: &mut [f64], datafit: &Datafit, columns: usize) {
     let (weights, biases) = unknowns.split_at_mut(datafit.outputs * columns);
     if datafit.loss.compares_outputs() {
         centre(&mut weights.chunks_exact_mut(columns).collect::<Vec<_>>());
-        centre(&mut biases.chunks_exact_mut(1).collect::<Vec<_>>());
+        centre(&mut biases.chunks_mut(1).collect::<Vec<_>>());
     }
 }

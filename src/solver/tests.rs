@@ -1,6 +1,6 @@
 //! Each solver alone, the hand-over between them, and what the monitor lets through.
 
-use rand::Rng;
+use rand::RngExt;
 
 use super::newton::Newton;
 use super::quasi_newton::QuasiNewton;

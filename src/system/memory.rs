@@ -23,7 +23,7 @@ pub(crate) fn require(bytes: f64, what: &str, way_out: impl Into<Message>) -> Re
 
 /// What the machine has available, within any limit of the container's control group.
 fn free_bytes() -> Option<u64> {
-    let mut system = sysinfo::System::new();
+    let mut system = sysinfo::System::new().ok()?;
     system.refresh_memory();
     let available = Some(system.available_memory()).filter(|&bytes| bytes > 0)?;
     // The group's own figure for free memory counts cached files as used, though they give way.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
-use rand::Rng;
+use rand::RngExt;
 use rayon::prelude::*;
 
 use super::Context;

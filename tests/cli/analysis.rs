@@ -1,6 +1,6 @@
 //! What an analyst asks of a table: honest figures, warnings by name, skewed columns and readable weights.
 
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use crate::*;
 

@@ -31,7 +31,7 @@ use candle_linear::{
 };
 use problems::*;
 use proptest::test_runner::{Config, RngSeed};
-use rand::Rng;
+use rand::RngExt;
 use reference::objective;
 use saved::Saved;
 

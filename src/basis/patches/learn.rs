@@ -2,7 +2,7 @@
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
-use rand::Rng;
+use rand::RngExt;
 use rayon::prelude::*;
 
 use super::{CONTRAST_FLOOR, Geometry};

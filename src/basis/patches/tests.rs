@@ -1,4 +1,4 @@
-use rand::Rng;
+use rand::RngExt;
 
 use super::*;
 use crate::cluster::Alone;

@@ -74,7 +74,7 @@ impl Records {
     fn quoted_cell(&mut self, start: usize, record: &mut Record) -> (Range<usize>, usize) {
         let (mut cell, mut at) = (start..start, start);
         loop {
-            let mark = find_any(&self.text, at, [b'"', b'\n', b'\r']);
+            let mark = find_any(&self.text, at, *b"\"\n\r");
             match (self.text.get(mark), self.text.get(mark + 1)) {
                 (None, _) => {
                     record.unfinished = true;

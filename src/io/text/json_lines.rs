@@ -159,7 +159,7 @@ fn after(text: &str, mark: char) -> Option<&str> {
 #[inline]
 fn plain_string(text: &str) -> Option<(&str, &str)> {
     let bytes = Some(text.as_bytes()).filter(|bytes| bytes.first() == Some(&b'"'))?;
-    let end = find_any(bytes, 1, [b'"', b'\\']);
+    let end = find_any(bytes, 1, *b"\"\\");
     (bytes.get(end) == Some(&b'"')).then(|| text.split_at(end + 1))
 }
 

@@ -153,7 +153,7 @@ fn block_rows(rows: usize, classes: usize, scores: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use candle_core::Device::Cpu;
-    use rand::Rng;
+    use rand::RngExt;
 
     use super::*;
 

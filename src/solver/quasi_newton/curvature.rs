@@ -1,6 +1,6 @@
 //! The loss's derivatives at the last point, row by row: which rows make up the Hessian, and the duals.
 
-use rand::Rng;
+use rand::RngExt;
 use rayon::prelude::*;
 
 use super::design::Design;

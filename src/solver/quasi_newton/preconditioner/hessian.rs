@@ -1,7 +1,7 @@
 //! The loss's Hessian in the subspace, from rows drawn in proportion to their curvature.
 
 use faer::Mat;
-use rand::Rng;
+use rand::RngExt;
 use rayon::prelude::*;
 
 use super::linalg::gram;

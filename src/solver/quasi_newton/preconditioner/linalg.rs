@@ -61,7 +61,7 @@ pub(super) fn orthonormal(mut vectors: Mat<f32>) -> Mat<f32> {
 
 #[cfg(test)]
 mod tests {
-    use rand::Rng;
+    use rand::RngExt;
 
     use super::*;
 
