@@ -50,6 +50,7 @@ mod simd;
 mod solver;
 mod system;
 mod tensors;
+mod text;
 mod train;
 
 pub use basis::PatchFeatures;
@@ -59,7 +60,7 @@ pub use data::{Column, Dataset, ImageShape, Inputs, Preference, Schema, TableSch
 pub use error::{Error, Result};
 pub use matrix::{Element, Matrix, Storage};
 pub use message::{Message, Term};
-pub use model::{Model, Weight};
+pub use model::{Model, TellingWords, Weight};
 pub use nn::LinearScores;
 #[doc(hidden)]
 pub use pass::softmax_pass;
@@ -67,6 +68,7 @@ pub use simd::InstructionSet;
 pub use solver::{SolverKind, Stop};
 pub use system::device::open_device;
 pub use system::events::{Event, Observer};
+pub use text::Vocabulary;
 pub use train::{
     Candidate, Fit, OutOfFold, Progress, Split, Threshold, TrainOptions, Training, Validation, train,
     train_with,

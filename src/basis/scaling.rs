@@ -23,7 +23,9 @@ impl Scaling {
         let moments = data.features.moments(data.weights(), cluster);
         let factor =
             |&variance: &f64| if standardise && variance > 0.0 { variance.sqrt().recip() } else { 1.0 };
-        let scale: Vec<f64> = moments.variance.iter().map(factor).collect();
+        let mut scale: Vec<f64> = moments.variance.iter().map(factor).collect();
+        // TF-IDF is a scaling of its own.
+        data.schema.vocabularies().for_each(|(.., terms)| scale[terms].fill(1.0));
         let total =
             moments.variance.iter().zip(&scale).map(|(variance, scale)| variance * scale * scale).sum();
         (Self { offset: moments.mean, scale }, total)

@@ -9,7 +9,8 @@ use candle_linear::io::{self, Purpose, ReadOptions, Share, Splits};
 use candle_linear::metrics::Metrics;
 use candle_linear::report::Report;
 use candle_linear::{
-    Dataset, Error, Event, Model, ModelKind, Observer, Predictions, Task, Validation, metrics, train_with,
+    BasisKind, Dataset, Error, Event, Model, ModelKind, Observer, Predictions, Task, TrainOptions,
+    Validation, metrics, train_with,
 };
 
 use crate::apply::check_output;
@@ -42,12 +43,27 @@ fn save(model: &Model, out: Option<&Path>) -> candle_linear::Result<PathBuf> {
 }
 
 /// This process's training rows and, for the first process, any test rows.
-fn read(arguments: &Train, cluster: &dyn Cluster, observer: Observer) -> anyhow::Result<Splits> {
+fn read(
+    arguments: &Train,
+    options: &TrainOptions,
+    cluster: &dyn Cluster,
+    observer: Observer,
+) -> anyhow::Result<Splits> {
     let share = (cluster.size() > 1).then(|| Share { rank: cluster.rank(), size: cluster.size() });
     // Listed pairs name their rows by numbers, unless --id says otherwise.
     let find_id =
-        (arguments.report.is_some() || arguments.validation_out.is_some()) && arguments.task != Task::Rank;
-    let reading = ReadOptions { share, find_id, ..arguments.columns.read_options(arguments.task) };
+        (arguments.report.is_some() || arguments.validation_out.is_some()) && arguments.task() != Task::Rank;
+    let has_basis =
+        arguments.basis.map_or(arguments.task() == Task::Outliers, |basis| basis != BasisKind::None);
+    let skip_text = has_basis || arguments.model != ModelKind::Linear || !options.device.is_cpu();
+    let find_label_sets = arguments.task.is_none() && options.check(Task::Multilabel).is_ok();
+    let reading = ReadOptions {
+        share,
+        find_id,
+        skip_text,
+        find_label_sets,
+        ..arguments.columns.read_options(arguments.task())
+    };
     let mut splits = io::read_training(&arguments.data, &reading, observer)?;
     if cluster.rank() == 0 && !arguments.test.is_empty() {
         anyhow::ensure!(
@@ -63,9 +79,9 @@ fn read(arguments: &Train, cluster: &dyn Cluster, observer: Observer) -> anyhow:
 
 /// Refuses a file of predictions that could not be written, or that would take the place of another.
 fn check_validation_out(file: &Path, model: &Path, arguments: &Train) -> anyhow::Result<()> {
-    anyhow::ensure!(arguments.task != Task::Outliers, "--validation-out applies only to rows with labels");
+    anyhow::ensure!(arguments.task() != Task::Outliers, "--validation-out applies only to rows with labels");
     anyhow::ensure!(
-        arguments.columns.read_options(arguments.task).pairs.is_none(),
+        arguments.columns.read_options(arguments.task()).pairs.is_none(),
         "--validation-out has a line for each row, and with --pairs it is pairs that are held out"
     );
     anyhow::ensure!(
@@ -88,7 +104,7 @@ pub fn run(arguments: &Train, cluster: &dyn Cluster, console: &Console) -> anyho
     let leads = cluster.rank() == 0;
 
     let mut options = arguments.options()?;
-    options.check(arguments.task)?;
+    options.check(arguments.task())?;
     anyhow::ensure!(
         arguments.validation_out.is_none() || cluster.size() == 1,
         "--validation-out needs all rows in one process; run without MPI"
@@ -100,12 +116,13 @@ pub fn run(arguments: &Train, cluster: &dyn Cluster, console: &Console) -> anyho
         arguments.validation_out.iter().try_for_each(|file| check_validation_out(file, &out, arguments))?;
     }
 
-    let Splits { train, test } = console.with_warnings_last(|observer| read(arguments, cluster, observer))?;
+    let Splits { train, test } =
+        console.with_warnings_last(|observer| read(arguments, &options, cluster, observer))?;
     // Without test rows, figures that are passed on or that a risk score is judged by must be held-out ones.
     let mut tests = [f64::from(test.is_some())];
     cluster.sum(&mut tests);
     let is_measured = arguments.report.is_some() || options.model == ModelKind::RiskScore;
-    options.validate = is_measured && tests == [0.0] && arguments.task != Task::Outliers;
+    options.validate = is_measured && tests == [0.0] && arguments.task() != Task::Outliers;
     let (model, training) =
         train_with(&train, &options, observer, cluster).map_err(|error| error.in_file(&arguments.data[0]))?;
     if !leads {

@@ -61,7 +61,8 @@ choices! {
         Standard,
         /// Columns are taken as they are.
         None,
-        /// Numbers have unit variance, and a table's categories stay 0 or 1, so that rare ones get small weights.
+        /// Numbers have unit variance, and a table's categories and free text are left as they are, so that rare ones
+        /// get small weights.
         Numbers,
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::task::Task;
+use crate::Vocabulary;
 
 /// What a model was trained on, and so what it expects of other rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +109,13 @@ pub enum Column {
         /// The values seen in training.
         categories: Vec<String>,
     },
+    /// One TF-IDF feature for each term: a word, a pair of words or a character n-gram.
+    FreeText {
+        /// The column's name.
+        name: String,
+        /// The terms seen in training.
+        vocabulary: Vocabulary,
+    },
     /// One feature for each number of a list, such as an embedding.
     List {
         /// The column's name.
@@ -123,6 +131,7 @@ impl Column {
         let (Self::Number { name, .. }
         | Self::Time { name, .. }
         | Self::Text { name, .. }
+        | Self::FreeText { name, .. }
         | Self::List { name, .. }) = self;
         name
     }
@@ -132,6 +141,7 @@ impl Column {
         match self {
             Self::Number { .. } | Self::Time { .. } => 1,
             Self::Text { categories, .. } => categories.len(),
+            Self::FreeText { vocabulary, .. } => vocabulary.size(),
             Self::List { length, .. } => *length,
         }
     }
@@ -158,7 +168,20 @@ impl Schema {
         })
     }
 
-    /// A name for people, such as `age`, `city=Oslo` or `x17`.
+    /// The name, terms and features of each column of free text.
+    pub(crate) fn vocabularies(&self) -> impl Iterator<Item = (&str, &Vocabulary, std::ops::Range<usize>)> {
+        self.columns().filter_map(|(column, features)| match column {
+            Column::FreeText { name, vocabulary } => Some((name.as_str(), vocabulary, features)),
+            _ => None,
+        })
+    }
+
+    /// Whether any column is free text.
+    pub(crate) fn has_free_text(&self) -> bool {
+        self.vocabularies().next().is_some()
+    }
+
+    /// A name for people, such as `age`, `city=Oslo`, `review:great` or `x17`.
     pub fn feature_name(&self, feature: usize) -> String {
         let mut rest = feature;
         match self {
@@ -169,6 +192,9 @@ impl Schema {
                         _ if rest >= column.features() => rest -= column.features(),
                         Column::Number { name, .. } | Column::Time { name, .. } => return name.clone(),
                         Column::Text { name, categories } => return format!("{name}={}", categories[rest]),
+                        Column::FreeText { name, vocabulary } => {
+                            return name.clone() + &vocabulary.feature_name(rest);
+                        }
                         Column::List { name, .. } => return format!("{name}[{rest}]"),
                     }
                 }

@@ -30,7 +30,7 @@ pub(super) enum Form {
 impl From<Format> for Form {
     fn from(format: Format) -> Self {
         match format {
-            Format::Csv | Format::Jsonl | Format::Xlsx => Self::Text,
+            Format::Csv | Format::Jsonl | Format::Xlsx | Format::Lines => Self::Text,
             Format::Libsvm => Self::Libsvm,
             Format::Parquet => Self::Parquet,
         }
@@ -106,6 +106,7 @@ impl Form {
             ("id", options.id.is_some()),
             ("ignore", !options.ignore.is_empty()),
             ("numeric", !options.numeric.is_empty()),
+            ("text", !options.text.is_empty()),
             ("categorical", !options.categorical.is_empty()),
         ];
         match columns.iter().find(|(_, given)| *given) {

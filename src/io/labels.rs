@@ -1,5 +1,7 @@
 //! From the labels in a file to the targets of a task, whatever the file's format.
 
+use std::collections::HashSet;
+
 use super::quote::{quote, quote_some};
 use super::request::Request;
 use super::spelling::{Unified, unify, warn_of_lookalikes};
@@ -109,6 +111,19 @@ fn mentions(text: &str, task: Task) -> Option<Vec<&str>> {
         Task::Prefer if text.contains(['>', ';']) => winners_and_losers(text),
         _ => Some(vec![text]),
     }
+}
+
+/// Whether the distinct `texts` are lists of labels: nine in ten of the items listed are also a label on their own.
+/// Lists of two numbers prove nothing, since `1,5` may be one and a half.
+pub(super) fn are_sets(texts: &[String]) -> bool {
+    let (lists, alone): (Vec<_>, Vec<_>) =
+        texts.iter().map(|text| listed_labels(text)).partition(|items| items.len() > 1);
+    let alone: HashSet<&str> = alone.into_iter().flatten().collect();
+    let items = || lists.iter().flatten();
+    let is_no_number =
+        |items: &Vec<&str>| items.len() > 2 || items.iter().any(|item| item.parse::<f64>().is_err());
+    lists.iter().any(is_no_number)
+        && 10 * items().filter(|item| alone.contains(*item)).count() >= 9 * items().count()
 }
 
 /// The labels in `a;b`, `a,b`, `a|b` or `['a', 'b']`.

@@ -91,7 +91,7 @@ pub(super) fn place(file: &RowFile, offset: u64) -> String {
     if file.is_converted() {
         let reader = |text| csv::ReaderBuilder::new().has_headers(false).from_reader(text);
         let before = file.read(0..offset).map_or(0, |text| reader(text).into_byte_records().count());
-        // JSON Lines have no header.
+        // Only a workbook has a header of its own.
         return format!("{path}: row {}", before + usize::from(file.format == Format::Xlsx));
     }
     format!("{path}: line {}", line_number(file, offset))

@@ -10,6 +10,9 @@ use crate::{Inputs, Task};
 pub struct ReadOptions {
     /// How to understand the labels of training data.
     pub task: Task,
+    /// Whether a `task` of classes gives way to multi-label, if the table has free text and its labels are plainly
+    /// lists such as `joy,love`.
+    pub find_label_sets: bool,
     /// A table's target columns. If empty, the one called `label`, `target` or `class`.
     pub label: Vec<String>,
     /// A table's column of row weights.
@@ -30,6 +33,11 @@ pub struct ReadOptions {
     pub categorical: Vec<String>,
     /// A table's columns to read as numbers, even if they look like identifiers or codes.
     pub numeric: Vec<String>,
+    /// A table's columns to read as free text, even if they look like categories or identifiers.
+    pub text: Vec<String>,
+    /// Whether free text that `text` does not name is left out, as long as another column gives features. Its sparse
+    /// features suit only a linear model on the CPU.
+    pub skip_text: bool,
     /// A `.npy` file of labels, for features in a `.npy` file or SciPy's sparse `.npz`.
     pub labels: Option<PathBuf>,
     /// For ranking: a table of `winner,loser`, as row numbers from 0 or values of the `id` column.
@@ -61,6 +69,9 @@ pub enum Format {
     Xlsx,
     /// Apache Parquet.
     Parquet,
+    /// A text on each line, after its label or with fastText's `__label__` words.
+    #[cfg_attr(feature = "cli", value(alias = "fasttext"))]
+    Lines,
 }
 
 impl Format {

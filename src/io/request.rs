@@ -59,6 +59,11 @@ impl<'a> Request<'a> {
         matches!(self.purpose, Purpose::Train)
     }
 
+    /// Whether classes may turn out to be sets of labels.
+    pub fn may_find_label_sets(&self) -> bool {
+        self.is_training() && self.options.find_label_sets && self.options.task == Task::Classify
+    }
+
     /// The task whose targets are wanted, unless the rows are only to be predicted.
     pub fn task(&self) -> Option<Task> {
         match self.purpose {

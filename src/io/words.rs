@@ -101,6 +101,11 @@ impl Words {
         self.codes.iter().map(|&code| values[code as usize].clone()).collect()
     }
 
+    /// Each row's text.
+    pub fn texts(&self) -> Vec<&str> {
+        self.codes.iter().map(|&code| self.names[code as usize].as_str()).collect()
+    }
+
     /// For each row, what `read` makes of its code and text. Each distinct text is read once.
     pub fn try_map<T: Clone>(&self, read: impl Fn(usize, &str) -> Result<T>) -> Result<Vec<T>> {
         let values = self.names.iter().enumerate().map(|(code, name)| read(code, name));

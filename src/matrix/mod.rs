@@ -2,6 +2,7 @@
 
 mod accumulator;
 mod buffer;
+mod build;
 mod cells;
 mod element;
 mod moments;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 pub(crate) use accumulator::Accumulator;
 pub(crate) use buffer::Buffer;
+pub(crate) use build::SparseRows;
 pub use element::{Element, Storage};
 #[cfg(feature = "formats")]
 pub(crate) use moments::LARGEST;

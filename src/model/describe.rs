@@ -40,6 +40,14 @@ impl fmt::Display for Model {
             Schema::Sparse { first_index } => format!(" (sparse, from index {first_index})"),
         };
         line(f, "features", format!("{features}{origin}"))?;
+        for (name, vocabulary, _) in schema.vocabularies() {
+            let (terms, texts) = (vocabulary.size(), vocabulary.texts());
+            line(
+                f,
+                "text",
+                format!("column {name:?} gives the TF-IDF of {terms} terms, learnt from {texts} texts"),
+            )?;
+        }
         if !self.thresholds.is_empty() {
             let answer =
                 if *task == Task::Multilabel { "a label".to_owned() } else { format!("`{}`", names[1]) };

@@ -12,7 +12,7 @@ use super::{Head, Linear, LinearSettings, Model, Predictor};
 use crate::cluster::Cluster;
 use crate::error::refuse;
 use crate::simd::vector::dot;
-use crate::{Column, Dataset, Inputs, Loss, Result, Schema};
+use crate::{Column, Dataset, Inputs, Loss, Multiclass, Result, Schema, Task};
 
 /// The name of the bias among the features.
 const BIAS: &str = "(bias)";
@@ -130,6 +130,43 @@ impl Model {
     }
 }
 
+impl Model {
+    /// What the model has a set of weights for: its classes, or else its outputs.
+    pub(crate) fn subjects(&self) -> Vec<String> {
+        let names = &self.inputs.names;
+        match self.predictor {
+            Predictor::RiskScore(_) => names[1..].to_vec(),
+            _ if matches!(self.inputs.task, Task::Rank | Task::Outliers) => self.output_names(),
+            _ => names.clone(),
+        }
+    }
+}
+
+impl Linear {
+    /// The weights that favour one of the model's [subjects](Model::subjects). Where a class has no output of its
+    /// own, they are the mean of the outputs that it takes part in, each with the sign that it wants.
+    pub(crate) fn class_weights(&self, class: usize, classes: usize) -> Vec<f64> {
+        let outputs = self.head.outputs();
+        let word = match &self.settings.coding {
+            Some(coding)
+                if outputs == 1 || matches!(coding.multiclass, Multiclass::AllPairs | Multiclass::Ecoc) =>
+            {
+                coding.word(class, classes)
+            }
+            _ => vec![(class, 1.0)],
+        };
+        let mut weights = vec![0.0; self.head.columns()];
+        for &(output, sign) in &word {
+            let row = &self.head.weight()[output * weights.len()..];
+            weights
+                .iter_mut()
+                .zip(row)
+                .for_each(|(sum, weight)| *sum += f64::from(sign * weight) / word.len() as f64);
+        }
+        weights
+    }
+}
+
 /// Whether two classes have an output each.
 fn is_contrast(settings: &LinearSettings, head: &Head) -> bool {
     head.outputs() == 2 && settings.coding.as_ref().is_some_and(|coding| coding.is_plain(2))
@@ -174,6 +211,9 @@ fn notes(settings: &LinearSettings, inputs: &Inputs) -> Vec<String> {
     }
     for (_, features) in inputs.schema.columns().filter(|(column, _)| matches!(column, Column::Time { .. })) {
         notes[features.start] = "for each second".to_owned();
+    }
+    for (.., features) in inputs.schema.vocabularies() {
+        notes[features].fill("TF-IDF".to_owned());
     }
     for tail in &settings.tails.0 {
         let note = &mut notes[tail.feature];

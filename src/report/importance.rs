@@ -49,7 +49,8 @@ pub(super) fn section(report: &Report) -> Result<Option<String>> {
         Predictor::Linear(linear) if linear.basis.is_some() => linear.head.columns(),
         _ => report.predictions.outputs + 4,
     };
-    let affordable = (WORK / (columns.len() * inputs.features * cost) as f64) as usize;
+    let entries = report.data.features.entries().div_ceil(report.data.rows()).max(1);
+    let affordable = (WORK / (columns.len() * entries * cost) as f64) as usize;
     let each = affordable.clamp(ROWS[0], ROWS[1]).div_ceil(models.len());
 
     let (mut losses, mut trials, mut random) = (vec![0.0; columns.len()], 0.0, seeded(0));
@@ -59,21 +60,12 @@ pub(super) fn section(report: &Report) -> Result<Option<String>> {
         let rows: Vec<usize> =
             sample(&mut random, own.len(), each).into_iter().map(|place| own[place]).collect();
         let data = report.data.select(&rows);
-        let mut cells = vec![0.0; rows.len() * inputs.features];
-        cells
-            .chunks_exact_mut(inputs.features)
-            .enumerate()
-            .for_each(|(row, cells)| data.features.read_row(row, cells));
-        let Some(whole) = measure(model, &data, cells.clone(), key)? else { continue };
+        let Some(whole) = measure(model, &data, data.features.clone(), key)? else { continue };
         for _ in 0..(ENOUGH_ROWS.min(affordable) / (rows.len() * models.len())).clamp(1, MOST_SHUFFLES) {
             let mut order: Vec<usize> = (0..rows.len()).collect();
             order.shuffle(&mut random);
             for ((_, features), loss) in columns.iter().zip(&mut losses) {
-                let mut shuffled = cells.clone();
-                for (row, &other) in shuffled.chunks_exact_mut(inputs.features).zip(&order) {
-                    row[features.clone()]
-                        .copy_from_slice(&cells[other * inputs.features..][features.clone()]);
-                }
+                let shuffled = shuffled(&data.features, features, &order)?;
                 let change = measure(model, &data, shuffled, key)?.unwrap_or(whole) - whole;
                 *loss += if is_lower_better(key) { change } else { -change };
             }
@@ -96,11 +88,35 @@ pub(super) fn section(report: &Report) -> Result<Option<String>> {
     Ok(Some(html::section("Columns that matter", &note, &bars(&ranked))))
 }
 
+/// The rows, each with the features `moved` of the row that `order` gives for it.
+fn shuffled(rows: &Matrix, moved: &Range<usize>, order: &[usize]) -> Result<Matrix> {
+    let columns = rows.columns();
+    if rows.is_sparse() {
+        return Ok(Matrix::from_sparse_fn(order.len(), columns, Vec::new, |wide, row, mixed| {
+            for (source, taken) in
+                [(row, 0..moved.start), (order[row], moved.clone()), (row, moved.end..columns)]
+            {
+                rows.visit_nonzero(source, wide, |feature, value| {
+                    if taken.contains(&feature) {
+                        mixed.push(feature as u32, value as f32);
+                    }
+                });
+            }
+        }));
+    }
+    let (mut cells, mut other) = (vec![0.0; order.len() * columns], vec![0.0; columns]);
+    for (row, cells) in cells.chunks_exact_mut(columns).enumerate() {
+        rows.read_row(row, cells);
+        rows.read_row(order[row], &mut other);
+        cells[moved.clone()].copy_from_slice(&other[moved.clone()]);
+    }
+    Matrix::from_vec(cells, columns)
+}
+
 /// A figure of the model, on the rows of `data` with these features.
-fn measure(model: &Model, data: &Dataset, cells: Vec<f64>, key: &str) -> Result<Option<f64>> {
+fn measure(model: &Model, data: &Dataset, features: Matrix, key: &str) -> Result<Option<f64>> {
     if data.rows() == 0 {
         return Ok(None);
     }
-    let features = Matrix::from_vec(cells, data.features.columns())?;
     Ok(model.evaluate(&Dataset { features, ..data.clone() }, &|_| {})?.figure(key))
 }

@@ -44,6 +44,7 @@ mod tables;
 mod templates;
 mod validation;
 mod weights;
+mod words;
 
 use std::path::Path;
 
@@ -87,6 +88,7 @@ impl Report<'_> {
             self.out_of_fold().map(validation::results),
             card::section(self.model),
             importance::section(self)?,
+            words::section(self.model),
             weights::strongest(self),
             regions::section(self)?,
             templates::section(self.model)?,

@@ -6,7 +6,6 @@ use super::axis::extent;
 use super::colour::{diverging, greyscale};
 use super::html::{self, gallery, name};
 use super::picture::{THUMBNAIL, data_uri, paint};
-use super::weights::{class_weights, subjects};
 use crate::error::refuse;
 use crate::message::{option, setting};
 use crate::model::{Predictor, Voters};
@@ -46,14 +45,14 @@ impl<'a> Templates<'a> {
                 ]
             );
         }
-        Ok(Self { model, shape, names: subjects(model) })
+        Ok(Self { model, shape, names: model.subjects() })
     }
 
     /// The template of `names[place]`, with at most `longest` pixels a side.
     pub(super) fn picture(&self, place: usize, longest: usize) -> RgbImage {
         let features = self.model.inputs.features;
         let weights = match &self.model.predictor {
-            Predictor::Linear(linear) => class_weights(linear, place, self.names.len()),
+            Predictor::Linear(linear) => linear.class_weights(place, self.names.len()),
             Predictor::RiskScore(score) => points(score, features),
             Predictor::Knn(voters) => {
                 let sums = class_sums(voters, place, features);

@@ -3,8 +3,8 @@
 use super::Report;
 use super::html::{bars, name, number, panels, section, table, text};
 use crate::cluster::Alone;
-use crate::model::{Linear, Predictor};
-use crate::{Model, Multiclass, Schema, Task, Weight};
+use crate::model::Predictor;
+use crate::{Schema, Weight};
 
 /// The most classes or outputs whose features are shown.
 const PANELS: usize = 12;
@@ -18,47 +18,20 @@ const NONE: &str = "<p class=\"note\">No feature moves the score in these rows.<
 const EXPLANATION: &str = "Each weight times its feature's standard deviation in these rows: how far a \
                            typical change moves the score. Blue raises it and red lowers it.";
 
-/// What the model has a set of weights for: its classes, or else its outputs.
-pub(super) fn subjects(model: &Model) -> Vec<String> {
-    let names = &model.inputs.names;
-    match model.predictor {
-        Predictor::RiskScore(_) => names[1..].to_vec(),
-        _ if matches!(model.inputs.task, Task::Rank | Task::Outliers) => model.output_names(),
-        _ => names.clone(),
-    }
-}
-
-/// The weights that favour one of the [`subjects`]. Where a class has no output of its own, they are
-/// the mean of the outputs that it takes part in, each with the sign that it wants.
-pub(super) fn class_weights(linear: &Linear, class: usize, classes: usize) -> Vec<f64> {
-    let outputs = linear.head.outputs();
-    let word = match &linear.settings.coding {
-        Some(coding)
-            if outputs == 1 || matches!(coding.multiclass, Multiclass::AllPairs | Multiclass::Ecoc) =>
-        {
-            coding.word(class, classes)
-        }
-        _ => vec![(class, 1.0)],
-    };
-    let mut weights = vec![0.0; linear.head.columns()];
-    for &(output, sign) in &word {
-        let row = &linear.head.weight()[output * weights.len()..];
-        weights
-            .iter_mut()
-            .zip(row)
-            .for_each(|(sum, weight)| *sum += f64::from(sign * weight) / word.len() as f64);
-    }
-    weights
-}
-
 pub(super) fn strongest(report: &Report) -> Option<String> {
     let Report { model, data, .. } = report;
     let Predictor::Linear(linear) = &model.predictor else { return None };
     if linear.basis.is_some() || matches!(model.inputs.schema, Schema::Image(_)) {
         return None;
     }
-    let (names, features) = (subjects(model), linear.settings.tails.apply(&data.features).ok()?);
-    let variance = features.moments(data.weights(), &Alone).variance;
+    let (names, features) = (model.subjects(), linear.settings.tails.apply(&data.features).ok()?);
+    let mut variance = features.moments(data.weights(), &Alone).variance;
+    // Free text has a section of its own.
+    let terms: Vec<_> = model.inputs.schema.vocabularies().map(|(.., features)| features).collect();
+    if terms.len() == model.inputs.schema.columns().count().max(1) {
+        return None;
+    }
+    terms.into_iter().for_each(|terms| variance[terms].fill(0.0));
     let rows = &linear.settings.evidence.rows;
     let fewest = rows.last().map_or(0, |all| FEWEST_ROWS.min(all / 10));
     // The features that move a score most, each with how far.
@@ -95,7 +68,7 @@ pub(super) fn strongest(report: &Report) -> Option<String> {
         );
     }
     let panel = |class: usize| {
-        let effects = strongest(&class_weights(linear, class, names.len()), FEATURES).into_iter();
+        let effects = strongest(&linear.class_weights(class, names.len()), FEATURES).into_iter();
         let named: Vec<_> =
             effects.map(|(feature, effect)| (model.inputs.schema.feature_name(feature), effect)).collect();
         format!(

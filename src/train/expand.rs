@@ -1,4 +1,5 @@
-//! How features are prepared for the weights: heavy tails are treated, a basis is learnt, and columns are scaled.
+//! How features are prepared for the weights: heavy tails are treated, terms are weighted, a basis is learnt, and
+//! columns are scaled.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use crate::error::refuse;
 use crate::message::setting;
 use crate::model::LinearSettings;
 use crate::problem::Scaling;
-use crate::{BasisKind, Column, Dataset, HeavyTails, Result, Scale, Schema};
+use crate::{BasisKind, Column, Dataset, HeavyTails, Result, Scale, Schema, text};
 
 /// The choices that come before λ.
 #[derive(Clone)]
@@ -45,6 +46,8 @@ impl Recipe {
         let has_categories = data.schema.columns().any(|(column, _)| matches!(column, Column::Text { .. }));
         let scale = options.scale.unwrap_or(match basis {
             BasisKind::Patches => Scale::Standard,
+            // Standardising would undo TF-IDF, and give the rarest terms the largest values.
+            _ if data.schema.has_free_text() => Scale::Numbers,
             // A given λ keeps its meaning, whatever the columns.
             BasisKind::None
                 if has_categories
@@ -73,9 +76,9 @@ impl Recipe {
             Scale::None => Scaling::None,
             Scale::Standard => Scaling::Standard,
             Scale::Numbers => {
-                let marks = schema
-                    .columns()
-                    .flat_map(|(column, own)| own.map(|_| matches!(column, Column::Text { .. })));
+                let marks = schema.columns().flat_map(|(column, own)| {
+                    own.map(|_| matches!(column, Column::Text { .. } | Column::FreeText { .. }))
+                });
                 Scaling::StandardExcept(marks.collect())
             }
         }
@@ -87,11 +90,13 @@ pub(super) struct Expansion {
     pub(super) data: Dataset,
     pub(super) scaling: Scaling,
     pub(super) basis: Option<Basis>,
+    /// Whether free text has the frequencies of one fold's terms, and not those that the model will store.
+    has_fold_terms: bool,
 }
 
 impl Expansion {
-    /// Learns a basis from the rows of `teacher`, unless the start has one, and applies it to those of `data`.
-    /// Both have been through the recipe's tails.
+    /// Learns the frequencies of terms and a basis from the rows of `teacher`, unless the start has a basis, and
+    /// applies them to those of `data`. Both have been through the recipe's tails.
     pub(super) fn new(
         data: &Dataset,
         teacher: &Dataset,
@@ -100,6 +105,9 @@ impl Expansion {
         context: &Context,
     ) -> Result<Self> {
         let (options, cluster) = (context.options, context.cluster);
+        let reweighted = text::as_learnt_from(data, teacher, cluster);
+        let has_fold_terms = reweighted.is_some();
+        let data = &Dataset { features: reweighted.unwrap_or_else(|| data.features.clone()), ..data.clone() };
         let basis = match (settings.basis, context.start.and_then(|start| start.basis())) {
             (_, Some(basis)) => Some(basis.clone()),
             (BasisKind::None, _) => None,
@@ -118,7 +126,14 @@ impl Expansion {
             }
         };
         let (features, scaling) = match &basis {
-            None => return Ok(Self { data: data.clone(), scaling: recipe.scaling(&data.schema), basis }),
+            None => {
+                return Ok(Self {
+                    data: data.clone(),
+                    scaling: recipe.scaling(&data.schema),
+                    basis,
+                    has_fold_terms,
+                });
+            }
             Some(Basis::Rbf(rbf)) => {
                 (rbf.features(&data.features)?, Scaling::Whitened(Arc::new(rbf.whitening()?)))
             }
@@ -127,12 +142,18 @@ impl Expansion {
                 (features, recipe.scaling(&data.schema))
             }
         };
-        Ok(Self { data: Dataset { features, schema: Schema::Array, ..data.clone() }, scaling, basis })
+        Ok(Self {
+            data: Dataset { features, schema: Schema::Array, ..data.clone() },
+            scaling,
+            basis,
+            has_fold_terms,
+        })
     }
 
-    /// Whether a basis learnt from `rows` rows would have been no larger with more of them.
+    /// Whether it suits the fit to all rows too, having been learnt from `rows` of them: its terms are the model's,
+    /// and its basis would have been no larger with more rows.
     pub(super) fn is_complete(&self, rows: usize) -> bool {
-        !matches!(&self.basis, Some(Basis::Rbf(rbf)) if rbf.size() >= rows)
+        !self.has_fold_terms && !matches!(&self.basis, Some(Basis::Rbf(rbf)) if rbf.size() >= rows)
     }
 
     pub(super) fn gamma(&self) -> Option<f64> {

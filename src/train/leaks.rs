@@ -25,9 +25,15 @@ const ROWS: [usize; 2] = [200, 2000];
 const MOST_LEAKS: usize = 3;
 
 pub(super) fn warn(data: &Dataset, context: &Context) {
-    let columns: Vec<_> =
-        data.schema.columns().filter(|(column, _)| !matches!(column, Column::List { .. })).collect();
-    if columns.len() < 2 || !matches!(data.targets, Targets::Classes { .. } | Targets::Values { .. }) {
+    let columns: Vec<_> = data
+        .schema
+        .columns()
+        .filter(|(column, _)| !matches!(column, Column::List { .. } | Column::FreeText { .. }))
+        .collect();
+    if columns.is_empty()
+        || columns.len() + data.schema.vocabularies().count() < 2
+        || !matches!(data.targets, Targets::Classes { .. } | Targets::Values { .. })
+    {
         return;
     }
     // Ties must fall at random, since the file may be sorted by its target.

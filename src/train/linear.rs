@@ -62,7 +62,9 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Trained> {
         Some(expansion) => (expansion, choice.as_ref().and_then(|choice| choice.best.fits.last())),
         None => {
             let treated = Dataset { features: recipe.tails.apply(&data.features)?, ..data.clone() };
-            (Expansion::new(&treated, &treated, &settings, &recipe, context)?, None)
+            let last_fold = choice.as_ref().and_then(|choice| choice.best.fits.last());
+            let expansion = Expansion::new(&treated, &treated, &settings, &recipe, context)?;
+            (expansion, last_fold.filter(|_| settings.basis == BasisKind::None))
         }
     };
     let rows = Dataset { targets: data.targets.clone(), ..expansion.data.clone() };

@@ -2,8 +2,8 @@
 
 use crate::*;
 
-const WITH_CLASSES: [&str; 9] =
-    ["linear", "coded", "offset", "rbf", "knn", "risk-score", "patches", "multilabel", "threshold"];
+const WITH_CLASSES: [&str; 10] =
+    ["linear", "coded", "offset", "rbf", "knn", "risk-score", "patches", "multilabel", "threshold", "text"];
 const WITHOUT: [&str; 7] =
     ["regression", "target-offset", "ranking", "outliers", "log-target", "clipped", "compressed"];
 
@@ -19,6 +19,7 @@ fn saved_models_give_their_recorded_predictions() {
         let rows = match name {
             "patches" => "picture.png",
             "clipped" | "compressed" => "skewed.csv",
+            "text" => "reviews.csv",
             _ => "rows.csv",
         };
         let ours = Run::of(folder.command("predict").arg(extra).current_dir(&fixtures).arg(&model).arg(rows));

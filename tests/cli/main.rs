@@ -11,6 +11,7 @@ mod predictions;
 #[path = "../library/saved.rs"]
 mod saved;
 mod saving;
+mod text;
 mod training;
 
 use std::path::PathBuf;

@@ -6,6 +6,7 @@ mod files;
 mod libsvm;
 mod parquet_files;
 mod targets;
+mod text;
 
 use std::sync::Mutex;
 

@@ -33,6 +33,9 @@ pub struct Columns {
     /// Columns whose values are numbers, even if they look like identifiers or codes
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     numeric: Vec<String>,
+    /// Columns of free text, even if they look like categories or identifiers
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    text: Vec<String>,
     /// Labels for features in a .npy file or a sparse .npz
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
@@ -58,6 +61,7 @@ impl Columns {
             ignore,
             categorical,
             numeric,
+            text,
             labels,
             pairs,
             format,
@@ -73,11 +77,14 @@ impl Columns {
             ignore,
             categorical,
             numeric,
+            text,
             labels,
             pairs,
             format,
             encoding,
             find_id: false,
+            skip_text: false,
+            find_label_sets: false,
             share: None,
         }
     }

@@ -35,9 +35,9 @@ pub struct Train {
     #[arg(long, value_name = "FILE.csv")]
     pub validation_out: Option<PathBuf>,
 
-    /// What to learn
-    #[arg(long, default_value = "classify", help_heading = "Method")]
-    pub task: Task,
+    /// What to learn [default: classify, or multilabel for free text with several labels in a cell]
+    #[arg(long, help_heading = "Method")]
+    pub task: Option<Task>,
     /// The kind of model
     #[arg(long, default_value = "linear", help_heading = "Method")]
     pub model: ModelKind,
@@ -129,6 +129,11 @@ pub struct Train {
 }
 
 impl Train {
+    /// The task, unless the labels turn out to be sets.
+    pub fn task(&self) -> Task {
+        self.task.unwrap_or_default()
+    }
+
     pub fn options(&self) -> anyhow::Result<TrainOptions> {
         Ok(TrainOptions {
             model: self.model,

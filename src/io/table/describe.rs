@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::cell::{Kind, is_missing};
 use super::contents::{Contents, Store};
 use super::field::Field;
+use super::free_text;
 use crate::error::refuse;
 use crate::io::quote::{quote, quote_some};
 use crate::io::spelling::{unify, warn_of_lookalikes};
@@ -46,6 +47,8 @@ pub(super) fn columns(
     for ((field, store), fill) in fields.iter().zip(&contents.stores).zip(medians) {
         let name = field.name.clone();
         columns.push(match (field.kind, store, fill) {
+            (_, Store::Words(words), _) if field.is_free_text => free_text::column(&name, &words.texts())
+                .or_else(|| left_out(&name, "its texts are empty, or share no words or letters", observer)),
             (_, Store::Words(words), _) => text_column(field, words, observer)?,
             (Kind::List(length), ..) => Some(Column::List { name, length }),
             (Kind::Time, _, Some(fill)) => {
@@ -65,13 +68,14 @@ pub(super) fn columns(
 
 /// Tells what the columns became, unless all are plain numbers.
 fn summarise(columns: &[Option<Column>], observer: Observer) {
-    let mut counts = [("numbers", 0), ("dates", 0), ("text", 0), ("lists", 0)];
+    let mut counts = [("numbers", 0), ("dates", 0), ("text", 0), ("lists", 0), ("free text", 0)];
     for column in columns.iter().flatten() {
         let kind = match column {
             Column::Number { .. } => 0,
             Column::Time { .. } => 1,
             Column::Text { .. } => 2,
             Column::List { .. } => 3,
+            Column::FreeText { .. } => 4,
         };
         counts[kind].1 += 1;
     }
@@ -136,11 +140,17 @@ fn leave_out_counters(
     }
 }
 
+/// Whether a column has too many values to be categories, or hardly repeats any.
+pub(super) fn looks_like_identifier(words: &Words) -> bool {
+    let gaps = words.find(b"").map_or(0, |empty| words.codes.iter().filter(|&&code| code == empty).count());
+    let (filled, distinct) = (words.codes.len() - gaps, words.names.len());
+    distinct > MOST_CATEGORIES
+        || (filled >= FEWEST_IDENTIFIERS && 100 * distinct > MOST_DISTINCT_PERCENT * filled)
+}
+
 /// The categories of a column of text, unless it is empty or looks like an identifier.
 fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Option<Column>> {
     let (name, declared) = (&field.name, field.most_words > MOST_CATEGORIES);
-    let gaps = words.find(b"").map_or(0, |empty| words.codes.iter().filter(|&&code| code == empty).count());
-    let filled = words.codes.len() - gaps;
     let distinct = words.names.len();
     let overflows = distinct > field.most_words;
     if overflows && declared {
@@ -150,18 +160,19 @@ fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Optio
     if words.names.iter().all(|text| is_missing(text)) {
         return Ok(left_out(name, "it has no values", observer));
     }
-    let rarely_repeats = filled >= FEWEST_IDENTIFIERS && 100 * distinct > MOST_DISTINCT_PERCENT * filled;
-    if overflows || (rarely_repeats && !declared) {
+    if !declared && looks_like_identifier(words) {
         let count = if overflows { format!("over {MOST_CATEGORIES}") } else { distinct.to_string() };
         let reason = message![
             "with {count} different values it looks like an identifier or free text; ",
+            option("text"),
+            " or ",
             option("categorical"),
             " makes it features all the same"
         ];
         return Ok(left_out(name, reason, observer));
     }
     let categories = unify(&words.names, &[]).names;
-    let empty = if gaps > 0 { ", where \"\" is an empty cell" } else { "" };
+    let empty = if words.find(b"").is_some() { ", where \"\" is an empty cell" } else { "" };
     observer(Event::Detail(
         &format!(
             "column {} is text, and gives a 0/1 feature for each of {}{empty}",
@@ -174,8 +185,9 @@ fn text_column(field: &Field, words: &Words, observer: Observer) -> Result<Optio
     Ok(Some(Column::Text { name: name.clone(), categories }))
 }
 
-/// Whether to store only the non-zero features: they must be few, and lose nothing that matters in `f32`.
-pub(super) fn is_sparse(columns: &[Option<Column>], contents: &Contents) -> bool {
+/// Whether to store only the non-zero features: they must be few, and lose nothing that matters in `f32`. The
+/// terms of free text are too many to be stored otherwise.
+pub(super) fn is_sparse(columns: &[Option<Column>], contents: &Contents, observer: Observer) -> bool {
     let features: usize = columns.iter().flatten().map(Column::features).sum();
     let keeps_detail = |place: usize| {
         let range = (f64::INFINITY, f64::NEG_INFINITY);
@@ -183,8 +195,28 @@ pub(super) fn is_sparse(columns: &[Option<Column>], contents: &Contents) -> bool
             contents.filled(place).fold(range, |(low, high), cell| (cell.min(low), cell.max(high)));
         high <= low || low.abs().max(high.abs()) < LARGEST_SIZE_TO_RANGE * (high - low)
     };
+    if columns.iter().flatten().any(|column| matches!(column, Column::FreeText { .. })) {
+        for (column, store) in columns.iter().zip(&contents.stores) {
+            if let (Some(column), &Store::Blocks(place)) = (column, store)
+                && !keeps_detail(place)
+            {
+                observer(Event::Warning(&message![
+                    "beside free text, column ",
+                    quote(column.name()),
+                    " keeps only 7 digits, and its values differ little for their size; subtract a typical value"
+                ]));
+            }
+        }
+        return true;
+    }
     let texts = columns.iter().flatten().filter(|column| matches!(column, Column::Text { .. })).count();
-    features.saturating_mul(contents.rows) > SMALL_MATRIX
+    let pays = features.saturating_mul(contents.rows) > SMALL_MATRIX
         && features > SPARSE_WIDENING * (contents.width + texts)
-        && (0..contents.width).into_par_iter().all(keeps_detail)
+        && (0..contents.width).into_par_iter().all(keeps_detail);
+    if pays {
+        observer(Event::Note(
+            &"most features are 0/1 features that are 0, so the table is stored as sparse rows".into(),
+        ));
+    }
+    pays
 }

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::contents::{Block, Contents, Store};
+use super::free_text;
 use super::part::{Numbers, fits_single};
 use super::reading::Plan;
 use crate::error::refuse;
@@ -29,6 +30,8 @@ enum Rule<'a> {
     Copy { places: std::ops::Range<usize>, fill: f64 },
     /// Each row's code, and the category of each code.
     Indicate { codes: &'a [u32], categories: Vec<Option<usize>> },
+    /// The features of free text, with a row for each of the table's.
+    Rows(Matrix),
 }
 
 /// The steps for one set of contents.
@@ -88,6 +91,9 @@ impl<'a> Encoder<'a> {
                 (Column::Text { categories, .. }, Store::Words(words)) => {
                     Rule::Indicate { codes: &words.codes, categories: memo.look_up(words, categories) }
                 }
+                (_, Store::Words(words)) if let Some(rows) = free_text::features(column, &words.texts())? => {
+                    Rule::Rows(rows)
+                }
                 (Column::Number { fill, .. } | Column::Time { fill, .. }, &Store::Blocks(place)) => {
                     if let Some(count) = contents.gaps.get(&place) {
                         memo.cells += count;
@@ -109,8 +115,11 @@ impl<'a> Encoder<'a> {
                 "no column is left to be a feature; the table needs one besides its labels and identifiers"
             );
         }
+        if let [Step { rule: Rule::Rows(rows), .. }] = &recipe.steps[..] {
+            return Ok(rows.clone());
+        }
         if matches!(&self.plan.schema, Schema::Table(table) if table.sparse) {
-            return recipe.sparse(blocks);
+            return Ok(recipe.sparse(&blocks, contents.rows));
         }
         let indicators = recipe.features.saturating_sub(recipe.width);
         if indicators.saturating_mul(contents.rows) > MOST_INDICATORS {
@@ -125,11 +134,12 @@ impl<'a> Encoder<'a> {
             );
         }
         let only_copies = recipe.steps.iter().all(|step| matches!(step.rule, Rule::Copy { .. }));
+        let only_indicators = recipe.steps.iter().all(|step| matches!(step.rule, Rule::Indicate { .. }));
         let is_complete = only_copies && recipe.features == recipe.width && contents.gaps.is_empty();
         let shard = |block: Block| match block.numbers {
             Numbers::Single(numbers) if is_complete && single => Matrix::from_vec(numbers, recipe.features),
             Numbers::Double(numbers) if is_complete => Matrix::from_vec(numbers, recipe.features),
-            _ if recipe.width == 0 => recipe.dense(&block, |number| number as u8),
+            _ if only_indicators => recipe.dense(&block, |number| number as u8),
             _ if single => recipe.dense(&block, |number| number as f32),
             _ => recipe.dense(&block, |number| number),
         };
@@ -166,9 +176,9 @@ impl<'a> Encoder<'a> {
 }
 
 impl Recipe<'_> {
-    /// Calls `write` with each feature of a row that may be non-zero, in order.
+    /// Calls `write` with each feature of a row that may be non-zero, in order. `wide` is room for a row.
     #[inline]
-    fn visit(&self, block: &Block, row: usize, mut write: impl FnMut(usize, f64)) {
+    fn visit(&self, block: &Block, row: usize, wide: &mut Vec<f64>, mut write: impl FnMut(usize, f64)) {
         let start = (row - block.rows.start) * self.width;
         for Step { first, rule } in &self.steps {
             match rule {
@@ -183,31 +193,25 @@ impl Recipe<'_> {
                         write(first + category, 1.0);
                     }
                 }
+                Rule::Rows(rows) => {
+                    rows.visit_nonzero(row, wide, |feature, number| write(first + feature, number))
+                }
             }
         }
     }
 
     fn dense<T: Element>(&self, block: &Block, narrow: impl Fn(f64) -> T) -> Result<Matrix> {
-        let mut values = vec![narrow(0.0); block.rows.len() * self.features];
+        let (mut values, mut wide) = (vec![narrow(0.0); block.rows.len() * self.features], Vec::new());
         for (row, values) in block.rows.clone().zip(values.chunks_exact_mut(self.features)) {
-            self.visit(block, row, |feature, number| values[feature] = narrow(number));
+            self.visit(block, row, &mut wide, |feature, number| values[feature] = narrow(number));
         }
         Matrix::from_vec(values, self.features)
     }
 
-    fn sparse(&self, blocks: Vec<Block>) -> Result<Matrix> {
-        let (mut starts, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
-        for block in blocks {
-            for row in block.rows.clone() {
-                self.visit(&block, row, |feature, number| {
-                    if number != 0.0 {
-                        indices.push(feature as u32);
-                        values.push(number as f32);
-                    }
-                });
-                starts.push(indices.len());
-            }
-        }
-        Matrix::sparse(starts, indices, values, self.features)
+    fn sparse(&self, blocks: &[Block], rows: usize) -> Matrix {
+        Matrix::from_sparse_fn(rows, self.features, Vec::new, |wide, row, rows| {
+            let block = &blocks[blocks.partition_point(|block| block.rows.end <= row)];
+            self.visit(block, row, wide, |feature, number| rows.push(feature as u32, number as f32));
+        })
     }
 }

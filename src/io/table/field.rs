@@ -21,6 +21,8 @@ pub(super) struct Field {
     pub required: bool,
     /// Text is no longer kept once it has more distinct values than this.
     pub most_words: usize,
+    /// Whether its text gives features as a whole, rather than being a category.
+    pub is_free_text: bool,
     /// Whether dates like `01/02/2024` start with the day. Until that is known, all such dates are refused.
     pub day_first: Option<bool>,
 }
@@ -34,8 +36,13 @@ impl Field {
             feature: true,
             required: false,
             most_words: usize::MAX,
+            is_free_text: false,
             day_first: None,
         }
+    }
+
+    pub fn free_text(name: &str) -> Self {
+        Self { is_free_text: true, ..Self::feature(name, Kind::Text) }
     }
 
     /// A column with another role, whose cells must be filled.

@@ -9,6 +9,7 @@ use crate::io::lines::{self, LONGEST_ROW};
 use crate::io::options::Format;
 use crate::io::quote::quote;
 use crate::io::text::RowFile;
+use crate::io::text::prose::{PROSE_WORDS, mean_words};
 use crate::io::words::utf8;
 use crate::message::message;
 use crate::{Error, Event, Observer, Result};
@@ -167,7 +168,7 @@ impl Layout {
     /// `expected` says whether the user or the model knows a column by some name.
     pub fn of(file: &RowFile, expected: &dyn Fn(&str) -> bool, observer: Observer) -> Result<Self> {
         let (separator, mut rows) = find_separator(file)?;
-        let has_keys = file.format == Format::Jsonl;
+        let has_keys = matches!(file.format, Format::Jsonl | Format::Lines);
         if !has_keys {
             skip_titles(file, &mut rows, observer);
         }
@@ -274,13 +275,25 @@ impl Layout {
         let counts_up = self.columns > 2 && numbered.all(|(cell, at): (_, u32)| cell == at.to_string());
         let repeats = || first().filter(|&(column, cell)| below(column).any(|other| other == cell)).count();
         let all_words = first().all(|(_, cell)| cell.is_empty() || is_word(cell));
+        // Beside a label that comes again, a sentence is a row's text and not a column's name.
+        let is_labelled_text =
+            || repeats() > 0 && first().any(|(_, cell)| mean_words(&[cell]) >= PROSE_WORDS);
         first().any(heads_numbers)
             || (counts_up && repeats() < self.columns)
-            || (all_words && 2 * repeats() <= self.columns)
+            || (all_words && 2 * repeats() <= self.columns && !is_labelled_text())
     }
 
-    /// The decimal mark under which more cells are numbers. Commas in the columns `lists` only separate items.
+    /// The decimal mark under which more cells are numbers. Commas only separate items in the columns `lists`, and in
+    /// any with a cell such as `3,7,12`.
     pub fn find_notation(&self, file: &RowFile, lists: &[usize], observer: Observer) -> Notation {
+        let is_list = |cell: &str| {
+            let has_three = cell.split(',').nth(2).is_some();
+            has_three
+                && cell.split(',').all(|item| item.parse::<u32>().is_ok())
+                && Notation::Point.number(cell).is_none()
+        };
+        let found = (0..self.columns).filter(|&column| self.cells(column).any(is_list));
+        let lists: HashSet<usize> = found.chain(lists.iter().copied()).collect();
         let cells = || {
             let cells = self.sample.iter().flat_map(|row| row.cells.iter().enumerate());
             cells.filter_map(|(column, cell)| (!lists.contains(&column)).then_some(cell))

@@ -1,6 +1,6 @@
 //! Tables with named columns: CSV, TSV and Parquet.
 //!
-//! A [`TableFile`] finds a file's columns, and [`Roles`] says which are features. A [`reading::Plan`] says how
+//! A [`TableFile`] finds a file's columns, and [`Roles`] says which are features. A [`Plan`] says how
 //! to read them: as the model did or, in training, as [`describe`] finds. The cells are parsed on all cores into
 //! [`Contents`]. Then [`encode`] makes the matrix, and [`targets`] adds the rest.
 
@@ -13,6 +13,7 @@ mod describe;
 mod encode;
 mod field;
 mod file;
+mod free_text;
 mod identifier;
 mod layout;
 mod pairs;
@@ -32,16 +33,19 @@ use encode::Encoder;
 use field::Field;
 use file::TableFile;
 pub(super) use pairs::read_pairs;
+use reading::Plan;
 use roles::{LABEL_NAMES, Roles};
 pub(super) use row::read_row;
 
 use super::blocks::Visitor;
-use super::options::ReadOptions;
+use super::labels;
+use super::options::{Format, ReadOptions};
 use super::quote::quote_some;
 use super::request::Request;
 use super::spelling::fold;
-use super::text::RowFile;
+use super::text::{RowFile, as_table};
 use crate::error::refuse;
+use crate::message::{message, setting};
 use crate::{Column, Dataset, Error, Inputs, Result, Schema, TableSchema, Task};
 
 /// Finds the columns of each file, and their roles.
@@ -55,7 +59,7 @@ fn open(sources: &[RowFile], request: &Request) -> Result<(Vec<TableFile>, Roles
     let expected = expected_names(trained, request.options);
     let expected = |name: &str| expected.contains(&fold(name));
     let open = |(source, partitions)| {
-        let mut file = TableFile::open(source, &expected, request.observer)?;
+        let mut file = TableFile::open(&as_table(source, request)?, &expected, request.observer)?;
         file.add_partitions(partitions);
         if let Some(trained) = trained.filter(|_| !file.has_header()) {
             name_by_position(&mut file, trained, request)?;
@@ -81,6 +85,13 @@ pub(super) fn read(sources: &[RowFile], request: &Request) -> Result<Dataset> {
         }
     };
     let mut encoder = Encoder::new(&plan);
+    let multilabel = ReadOptions { task: Task::Multilabel, ..request.options.clone() };
+    let has_sets = has_label_sets(&plan, &contents, &files[0], request);
+    if has_sets {
+        request
+            .note(message!["some rows have several labels, so this is ", setting("task", Task::Multilabel)]);
+    }
+    let request = &Request { options: if has_sets { &multilabel } else { request.options }, ..*request };
     let mut data = assemble(contents, &mut encoder, &files[0], &roles, request)?;
     encoder.report(request.observer);
     if request.options.find_id && data.row_names.is_none() {
@@ -88,6 +99,17 @@ pub(super) fn read(sources: &[RowFile], request: &Request) -> Result<Dataset> {
             identifier::row_names(&files, &plan, request).filter(|names| names.len() == data.rows());
     }
     Ok(data)
+}
+
+/// Whether what were to be classes of free text are sets of labels. Lines join fastText's labels with `;`.
+fn has_label_sets(plan: &Plan, contents: &Contents, first: &TableFile, request: &Request) -> bool {
+    let has_text = || plan.fields.iter().any(|field| field.is_free_text);
+    if !request.may_find_label_sets() || request.labelled_task().is_none() || !has_text() {
+        return false;
+    }
+    let names = &contents.stores[plan.columns.len()].words().names;
+    labels::are_sets(names)
+        || (first.source.format == Format::Lines && names.iter().any(|name| name.contains(';')))
 }
 
 /// Hands on the rows for a model a block at a time, with the cells of the columns `keep`.
@@ -148,8 +170,9 @@ fn label_lists<'a>(trained: Option<&'a TableSchema>, request: &Request<'a>) -> V
 
 /// The names whose presence shows that a row is the header.
 fn expected_names(trained: Option<&TableSchema>, options: &ReadOptions) -> HashSet<String> {
-    let lists =
-        [&options.label, &options.ignore, &options.categorical, &options.numeric].into_iter().flatten();
+    let lists = [&options.label, &options.ignore, &options.categorical, &options.numeric, &options.text]
+        .into_iter()
+        .flatten();
     let given =
         lists.chain([&options.weight, &options.group, &options.time, &options.id].into_iter().flatten());
     let roles =

@@ -10,10 +10,13 @@ use super::date::{self, Date};
 use super::describe::{self, MOST_CATEGORIES, MOST_DECLARED_CATEGORIES};
 use super::field::Field;
 use super::file::TableFile;
+use super::free_text;
 use super::roles::Roles;
 use crate::error::refuse;
+use crate::io::options::{Format, ReadOptions};
 use crate::io::quote::quote;
 use crate::io::request::Request;
+use crate::message::{message, option};
 use crate::{Column, Inputs, Observer, Result, Schema, TableSchema};
 
 /// What to read of a table, and how it becomes features.
@@ -33,13 +36,25 @@ pub(super) fn for_training(
 ) -> Result<(Plan, Contents)> {
     refuse_extra_columns(files)?;
     let first = &files[0];
-    let declared = request.options.categorical.iter().map(|name| first.find(name));
-    let declared = declared.collect::<Result<HashSet<_>>>()?;
-    let numeric =
-        request.options.numeric.iter().map(|name| first.find(name)).collect::<Result<HashSet<_>>>()?;
+    let ReadOptions { categorical, numeric, text, .. } = request.options;
+    let find = |names: &[String]| names.iter().map(|name| first.find(name)).collect::<Result<HashSet<_>>>();
+    let (declared, numeric, text) = (find(categorical)?, find(numeric)?, find(text)?);
+    if let Some(&column) =
+        text.iter().filter(|column| declared.contains(column) || numeric.contains(column)).min()
+    {
+        let others = message![option("categorical"), " or ", option("numeric")];
+        refuse!(
+            Options,
+            ["column ", quote(&first.names[column]), " is under ", option("text"), " and also ", others]
+        );
+    }
     let (mut fields, mut guessed) = (Vec::new(), Vec::new());
     for column in roles.other_columns(first, request)? {
         let name = &first.names[column];
+        if text.contains(&column) || (first.source.format == Format::Lines && !declared.contains(&column)) {
+            fields.push(Field::free_text(name));
+            continue;
+        }
         if declared.contains(&column) {
             fields.push(Field { most_words: MOST_DECLARED_CATEGORIES, ..Field::feature(name, Kind::Text) });
             continue;
@@ -56,14 +71,12 @@ pub(super) fn for_training(
     }
     let features = fields.len();
     fields.extend(roles.fields());
-    let contents = read_correcting(files, &mut fields, &guessed, request)?;
+    let mut contents = read_correcting(files, &mut fields, &guessed, request)?;
+    free_text::find(files, &mut fields, features, &guessed, &mut contents, request)?;
 
     let columns = describe::columns(&fields[..features], &guessed, &contents, request.observer)
         .map_err(|error| error.in_file(&first.source.path))?;
-    let sparse = describe::is_sparse(&columns, &contents);
-    if sparse {
-        request.note("most features are 0/1 features that are 0, so the table is stored as sparse rows");
-    }
+    let sparse = describe::is_sparse(&columns, &contents, request.observer);
     let schema = TableSchema {
         columns: columns.iter().flatten().cloned().collect(),
         labels: roles.labels.clone(),
@@ -100,6 +113,7 @@ pub(super) fn by_name(trained: &TableSchema) -> Plan {
             Column::Number { .. } => Kind::Number,
             Column::Time { .. } => Kind::Time,
             Column::Text { .. } => Kind::Text,
+            Column::FreeText { name, .. } => return Field::free_text(name),
             Column::List { length, .. } => Kind::List(*length),
         };
         Field {

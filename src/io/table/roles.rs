@@ -83,8 +83,13 @@ impl Roles {
         }
         let mut columns: Vec<usize> =
             (0..file.names.len()).filter(|column| !taken.contains(column)).collect();
-        let asked: HashSet<String> =
-            options.categorical.iter().chain(&options.numeric).map(|name| fold(name)).collect();
+        let asked: HashSet<String> = options
+            .categorical
+            .iter()
+            .chain(&options.numeric)
+            .chain(&options.text)
+            .map(|name| fold(name))
+            .collect();
         columns.retain(|&column| {
             let name = fold(&file.names[column]);
             let what = match name.as_str() {
@@ -167,6 +172,7 @@ fn default_label(file: &TableFile, options: &ReadOptions) -> Result<String> {
         .chain(&options.ignore)
         .chain(&options.categorical)
         .chain(&options.numeric)
+        .chain(&options.text)
         .map(|name| fold(name))
         .collect();
     let is_free = |name: &&str| file.has(name) && !taken.iter().any(|taken| taken == name);

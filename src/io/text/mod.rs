@@ -1,9 +1,11 @@
 //! Any source of a table or of LIBSVM rows, as plain UTF-8 that can be read from any byte.
 //!
-//! A plain file is read in place. A pipe, a compressed file, another encoding, JSON Lines and a workbook are
-//! first copied to an unnamed temporary file, the last two as CSV.
+//! A plain file is read in place. A pipe, a compressed file, another encoding, JSON Lines, a workbook and lines
+//! of text are first copied to an unnamed temporary file, the last three as CSV.
 
 mod json_lines;
+mod labelled_lines;
+pub(super) mod prose;
 mod sniff;
 mod unpack;
 mod workbook;
@@ -16,6 +18,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+pub(super) use labelled_lines::as_table;
 
 use super::options::Format;
 use super::quote::quote;
@@ -26,6 +29,9 @@ use crate::{Error, Observer, Result};
 /// The name that stands for standard input.
 pub(super) const STANDARD_INPUT: &str = "-";
 
+/// Enough of the start of a file to tell its format.
+const HEAD_BYTES: usize = 16 << 10;
+
 /// A file of a table or of LIBSVM rows.
 #[derive(Clone)]
 pub(super) struct RowFile {
@@ -33,6 +39,8 @@ pub(super) struct RowFile {
     pub path: PathBuf,
     /// The format that it came in.
     pub format: Format,
+    /// Whether only its contents told the format.
+    is_guessed: bool,
     /// What is read in place of `path`.
     copy: Option<Arc<Mutex<dyn Bytes>>>,
 }
@@ -51,7 +59,12 @@ impl RowFile {
         observer: Observer,
     ) -> Result<Self> {
         let format = format.or(Format::of(path));
-        let mut file = Self { path: path.to_owned(), format: format.unwrap_or(Format::Csv), copy: None };
+        let mut file = Self {
+            path: path.to_owned(),
+            format: format.unwrap_or(Format::Csv),
+            is_guessed: format.is_none(),
+            copy: None,
+        };
         if path == Path::new(STANDARD_INPUT) {
             file.path = "standard input".into();
             file.replace_by(io::stdin().lock())?;
@@ -68,6 +81,7 @@ impl RowFile {
         Self {
             path: name.into(),
             format: Format::Csv,
+            is_guessed: false,
             copy: Some(Arc::new(Mutex::new(io::Cursor::new(text)))),
         }
     }
@@ -93,7 +107,7 @@ impl RowFile {
             Format::Parquet if self.copy.is_some() => {
                 refuse!(Data, "Parquet is read only from a plain file; save or unpack it first")
             }
-            Format::Csv | Format::Libsvm | Format::Parquet => Ok(()),
+            Format::Csv | Format::Libsvm | Format::Lines | Format::Parquet => Ok(()),
         }
     }
 
@@ -117,7 +131,7 @@ impl RowFile {
     /// Whether the text is CSV made from another format, and so has commas, sound quotes and no lines of its
     /// own.
     pub fn is_converted(&self) -> bool {
-        matches!(self.format, Format::Jsonl | Format::Xlsx)
+        matches!(self.format, Format::Jsonl | Format::Xlsx | Format::Lines)
     }
 
     pub fn size(&self) -> Result<u64> {
@@ -150,10 +164,9 @@ impl RowFile {
         self.cursor().map_err(Error::io(&self.path))
     }
 
-    /// Enough of the start to tell the format.
     fn head(&self) -> Result<Vec<u8>> {
         let mut head = Vec::new();
-        self.all()?.take(16 << 10).read_to_end(&mut head).map_err(Error::io(&self.path))?;
+        self.all()?.take(HEAD_BYTES as u64).read_to_end(&mut head).map_err(Error::io(&self.path))?;
         Ok(head)
     }
 

@@ -1,5 +1,6 @@
 //! Telling a file's format from its first bytes, where its name does not.
 
+use super::labelled_lines;
 use crate::Result;
 use crate::error::refuse;
 use crate::io::form::FORMS;
@@ -28,8 +29,8 @@ pub(super) fn text_format(head: &[u8]) -> Result<Format> {
             ]
         );
     }
-    let text = String::from_utf8_lossy(head);
-    let text = text.trim_start_matches('\u{feff}').trim_start();
+    let head = String::from_utf8_lossy(head);
+    let text = head.trim_start_matches('\u{feff}').trim_start();
     if text.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"')) {
         return Ok(Format::Jsonl);
     }
@@ -42,7 +43,11 @@ pub(super) fn text_format(head: &[u8]) -> Result<Format> {
     let telling = lines.find(|words| words.len() > 1 || words.iter().any(|word| !is_label(word)));
     let is_libsvm =
         telling.is_some_and(|words| words[usize::from(words.len() > 1)..].iter().all(|word| is_entry(word)));
-    Ok(if is_libsvm { Format::Libsvm } else { Format::Csv })
+    Ok(match () {
+        () if is_libsvm => Format::Libsvm,
+        () if labelled_lines::are_labelled(&head) => Format::Lines,
+        () => Format::Csv,
+    })
 }
 
 fn is_entry(word: &str) -> bool {
