@@ -70,6 +70,6 @@ pub use system::device::open_device;
 pub use system::events::{Event, Observer};
 pub use text::Vocabulary;
 pub use train::{
-    Candidate, Fit, OutOfFold, Progress, Split, Threshold, TrainOptions, Training, Validation, train,
-    train_with,
+    Candidate, Fit, OutOfFold, PathPoint, PathWeight, Progress, Split, Threshold, TrainOptions, Training,
+    Validation, train, train_with,
 };

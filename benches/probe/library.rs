@@ -45,7 +45,7 @@ pub fn train(arguments: &Train) -> Result<Value> {
         splits.test = Some(io::read(&arguments.test, Purpose::Evaluate(model.inputs()), &reading, &|_| {})?);
     }
     let metrics = splits.test.map(|test| model.evaluate(&test, &|_| {})).transpose()?;
-    Ok(Summary::new(&training, metrics.as_ref(), out, seconds).json)
+    Ok(Summary::new(&model, &training, metrics.as_ref(), out, seconds).json)
 }
 
 pub fn eval(arguments: &Application) -> Result<Value> {

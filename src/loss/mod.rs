@@ -52,6 +52,7 @@ mod named;
 mod options;
 mod pairs;
 mod per_output;
+pub(crate) mod proximal;
 mod rivals;
 mod row_loss;
 mod simplex;

@@ -50,7 +50,7 @@ impl<C: Curve> PerOutput<C> {
     }
 
     #[inline(always)]
-    fn row(&self, row: usize) -> &[f32] {
+    pub(super) fn row(&self, row: usize) -> &[f32] {
         &self.table[self.first_target(row)..][..self.width]
     }
 
@@ -139,6 +139,10 @@ impl<C: Curve> RowLoss for PerOutput<C> {
         let target =
             |place: &usize| self.exact_table[self.first_target(place / self.width) + place % self.width];
         Some(Box::new(Self::new(self.curve, self.comparison, 1, places.iter().map(target).collect(), None)))
+    }
+
+    fn proximal(&self) -> Option<&dyn super::proximal::Proximal> {
+        Some(self)
     }
 
     fn exact(&self) -> Box<dyn ExactLoss + '_> {

@@ -79,6 +79,10 @@ impl<C: Curve> RowLoss for Rivals<C> {
         true
     }
 
+    fn proximal(&self) -> Option<&dyn super::proximal::Proximal> {
+        Some(self)
+    }
+
     fn exact(&self) -> Box<dyn ExactLoss + '_> {
         Box::new(OfMargins { margins: &self.labels, outer: &self.curve })
     }

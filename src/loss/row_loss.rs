@@ -53,6 +53,11 @@ pub(crate) trait RowLoss: Send + Sync {
     /// The same loss in `f64`.
     fn exact(&self) -> Box<dyn ExactLoss + '_>;
 
+    /// Its step for dual coordinate descent, if it has one.
+    fn proximal(&self) -> Option<&dyn super::proximal::Proximal> {
+        None
+    }
+
     /// Whether its Hessian has the form of [`Wants::HessianFactors`].
     fn has_hessian_factors(&self) -> bool {
         true

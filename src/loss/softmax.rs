@@ -22,6 +22,10 @@ impl RowLoss for Softmax {
         true
     }
 
+    fn proximal(&self) -> Option<&dyn super::proximal::Proximal> {
+        Some(self)
+    }
+
     fn exact(&self) -> Box<dyn ExactLoss + '_> {
         Box::new(OfMargins { margins: &self.0, outer: self })
     }

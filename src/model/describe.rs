@@ -104,8 +104,12 @@ impl Model {
         let penalties =
             if settings.l2_per_target.is_empty() { &[settings.l2][..] } else { &settings.l2_per_target };
         line(f, "l2", listed(&penalties.iter().map(|&l2| l2 as f32).collect::<Vec<_>>()))?;
-        let numbers =
-            [("epsilon", settings.epsilon), ("nu", settings.nu), ("calibration", settings.calibration)];
+        let numbers = [
+            ("l1", settings.l1),
+            ("epsilon", settings.epsilon),
+            ("nu", settings.nu),
+            ("calibration", settings.calibration),
+        ];
         for (key, value) in numbers {
             if let Some(value) = value {
                 line(f, key, value as f32)?;

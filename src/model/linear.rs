@@ -20,6 +20,8 @@ pub(crate) struct LinearSettings {
     /// Each regression target's own λ, if they were chosen apart. `l2` is then the first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) l2_per_target: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) l1: Option<f64>,
     /// For tasks that choose among classes.
     #[serde(flatten)]
     pub(crate) coding: Option<Coding>,

@@ -1,5 +1,6 @@
 //! The features of a problem: as solvers read them, as the penalty scales them, and as a model reads them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use faer::MatRef;
@@ -127,9 +128,12 @@ impl Columns {
 
     /// The variance of each scaled column, or its mean square if it cannot be `centred`.
     pub(crate) fn spread(&self, centred: bool) -> Vec<f64> {
-        let Moments { mean, variance } = &self.moments;
-        let square = |j: usize| variance[j] + if centred { 0.0 } else { mean[j] * mean[j] };
-        (0..self.count()).map(|j| square(j) / self.deviation[j].powi(2)).collect()
+        (0..self.count()).map(|column| self.spread_of(column, centred)).collect()
+    }
+
+    pub(crate) fn spread_of(&self, column: usize, centred: bool) -> f64 {
+        let (mean, variance) = (self.moments.mean[column], self.moments.variance[column]);
+        (variance + if centred { 0.0 } else { mean * mean }) / self.deviation[column].powi(2)
     }
 
     pub(super) fn less_offset(&self, row: &[f64]) -> Vec<f64> {
@@ -157,17 +161,16 @@ impl Columns {
 
     /// A solver's weights, from a model's.
     pub(super) fn weights_of(&self, saved: &[f32]) -> Vec<f64> {
-        let weights = self.without_empty_columns(saved);
+        let narrow = self.without_empty_columns(saved);
+        let weights = zipped(&narrow, &narrow, |weight, _| f64::from(weight));
         let Some((_, whitening)) = &self.unwhitened else { return weights };
         times(&weights, whitening.lower.as_ref())
     }
 
     /// Our columns of a matrix that has the user's.
-    pub(super) fn without_empty_columns(&self, rows: &[impl Copy + Into<f64>]) -> Vec<f64> {
-        match &self.kept {
-            Some((kept, all)) => rows.chunks_exact(*all).flat_map(|row| pick(row, kept)).collect(),
-            None => rows.iter().map(|&value| value.into()).collect(),
-        }
+    pub(super) fn without_empty_columns<'a, T: Copy>(&self, rows: &'a [T]) -> Cow<'a, [T]> {
+        let Some((kept, all)) = &self.kept else { return rows.into() };
+        rows.chunks_exact(*all).flat_map(|row| kept.iter().map(|&column| row[column])).collect()
     }
 
     fn with_empty_columns<T: Copy + Default>(&self, rows: Vec<T>) -> Vec<T> {
@@ -180,8 +183,8 @@ impl Columns {
     }
 }
 
-fn pick(row: &[impl Copy + Into<f64>], columns: &[usize]) -> Vec<f64> {
-    columns.iter().map(|&column| row[column].into()).collect()
+fn pick(row: &[f64], columns: &[usize]) -> Vec<f64> {
+    columns.iter().map(|&column| row[column]).collect()
 }
 
 /// A matrix, given row by row, times a square one.

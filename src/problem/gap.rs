@@ -7,16 +7,12 @@
 //! F(W′, b′) ≥ ⟨α, s⟩ − L*(a) + ⟨v, W′ − W⟩ + ⟨r, b′ − b⟩ + R(W′),    v = αᵀ X,    r = Σ_i α_i
 //! ```
 
-use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
-use faer::{Mat, MatMut, Par};
-use rayon::prelude::*;
-
 use super::balance::make_feasible;
-use super::columns::times;
-use super::sums::{Model, Sums, largest_size};
+use super::model::{Model, largest_size};
+use super::penalised::Penalised;
+use super::sums::Sums;
 use super::{Bias, Problem, Saved};
 use crate::loss::exact::rounding;
-use crate::simd::vector::{CHUNK, dot, zipped};
 use crate::system::pages::blank;
 
 /// A classification loss whose margin is beyond this is less than the least `f64`.
@@ -51,7 +47,7 @@ pub(crate) fn duality_gap(problem: &Problem, saved: &Saved, duals: &mut Vec<f64>
     make_feasible(problem, duals);
     let (model, datafit) = (Model::new(problem, saved), &problem.datafit);
     let mut scores = blank(problem.columns.features.rows() * datafit.loss.width());
-    let Sums { totals, imbalance, mut gradient, largest, weighted } =
+    let Sums { totals, imbalance, gradient, largest, weighted } =
         Sums::new(problem, &model, duals, &mut scores);
     let mean = datafit.normaliser.recip();
     // Every sum over rows is within this of its size.
@@ -70,12 +66,13 @@ pub(crate) fn duality_gap(problem: &Problem, saved: &Saved, duals: &mut Vec<f64>
         Bias::Zero | Bias::Irrelevant => 0.0,
     };
     let per_feature = totals.slope_error + bias_factor * unbalanced;
-    let mut row_sums = vec![rounding(totals.rows as usize + 10); largest.len()];
-    model.huge_columns.iter().for_each(|&column| row_sums[column] = compensated);
-    let error = |column: usize| mean * (row_sums[column] * weighted[column] + per_feature * largest[column]);
+    let plain = rounding(totals.rows as usize + 10);
+    let error = |column: usize| {
+        let row_sum = if model.huge_columns.contains(&column) { compensated } else { plain };
+        mean * (row_sum * weighted[column] + per_feature * largest[column])
+    };
     let gradient_error = (0..largest.len()).map(error).collect();
-    gradient.iter_mut().for_each(|sum| *sum *= mean);
-    let mut weights = Penalised::new(problem, &model.weights, gradient, gradient_error);
+    let mut weights = Penalised::new(problem, &model, gradient, mean, gradient_error);
 
     // Some minimiser's bias is this close, apart from what `gradient_error` has paid for.
     let largest_target = datafit.loss.exact().margins().and_then(|margins| margins.largest_target());
@@ -90,7 +87,7 @@ pub(crate) fn duality_gap(problem: &Problem, saved: &Saved, duals: &mut Vec<f64>
             - totals.slope_error * totals.largest_score
             - unbalanced * bias_reach);
 
-    let [penalty, penalty_bound] = weights.penalty_and_bound(problem);
+    let [penalty, penalty_bound] = weights.penalty_and_bound(&*problem.penalty);
     let (value, upper) =
         (mean * totals.value + penalty, mean * (totals.loss + summed * totals.loss_size) + penalty_bound);
     let lower = weights.least_total(problem, minorant);
@@ -107,92 +104,5 @@ pub(crate) fn duality_gap(problem: &Problem, saved: &Saved, duals: &mut Vec<f64>
         lower: lower.max(floor),
         likely_lower: likely_lower.max(floor),
         scores,
-    }
-}
-
-/// The weights and `v` in the units in which the penalty sees them, [outputs, columns], with bounds on
-/// the errors in each column of them.
-struct Penalised {
-    weights: Vec<f64>,
-    weight_error: Vec<f64>,
-    gradient: Vec<f64>,
-    gradient_error: Vec<f64>,
-}
-
-impl Penalised {
-    fn new(problem: &Problem, weights: &[f64], mut gradient: Vec<f64>, gradient_error: Vec<f64>) -> Self {
-        let (columns, deviation) = (gradient_error.len(), &problem.columns.deviation);
-        let largest = |matrix: &[f64]| {
-            let rows = matrix.chunks_exact(columns);
-            rows.fold(vec![0.0; columns], |most, row| zipped(&most, row, |most, value| value.abs().max(most)))
-        };
-        let Some((_, whitening)) = &problem.columns.unwhitened else {
-            let weights: Vec<f64> =
-                weights.iter().zip(deviation.iter().cycle()).map(|(w, d)| w * d).collect();
-            gradient.iter_mut().zip(deviation.iter().cycle()).for_each(|(v, deviation)| *v /= deviation);
-            let weight_error = largest(&weights).iter().map(|size| rounding(1) * size).collect();
-            let gradient_error = zipped(&gradient_error, deviation, |error, deviation| error / deviation);
-            return Self { weights, weight_error, gradient, gradient_error };
-        };
-        // The weights are `W L`, and `v` becomes `v L⁻ᵀ`. Substitution solves exactly with an `L` whose
-        // entries are each a little off (Higham, theorem 8.5), and `L⁻¹` magnifies that by at most its norm.
-        let (lower, own) = (whitening.lower.as_ref(), rounding(columns + 1));
-        let sizes = Mat::from_fn(columns, columns, |row, column| lower[(row, column)].abs());
-        let weight_error = times(&largest(weights), sizes.as_ref()).iter().map(|size| own * size).collect();
-        let outputs = gradient.len() / columns;
-        solve_lower_triangular_in_place(
-            lower,
-            MatMut::from_column_major_slice_mut(&mut gradient, columns, outputs),
-            Par::Seq,
-        );
-        let errors =
-            zipped(&gradient_error, &times(&largest(&gradient), sizes.transpose()), |error, size| {
-                error + own * size
-            });
-        let gradient_error = vec![whitening.inverse_norm * dot(&errors, &errors).sqrt(); columns];
-        Self { weights: times(weights, lower), weight_error, gradient, gradient_error }
-    }
-
-    /// Adds up `term` of each weight's place and column, on all cores.
-    fn sum(&self, term: impl Fn(usize, usize) -> [f64; 2] + Sync) -> [f64; 2] {
-        let (columns, add) = (self.weight_error.len(), |a: [f64; 2], b: [f64; 2]| [a[0] + b[0], a[1] + b[1]]);
-        let row = |output: usize| {
-            (0..columns).map(|column| term(output * columns + column, column)).fold([0.0; 2], add)
-        };
-        let outputs = (0..self.weights.len() / columns).into_par_iter().with_min_len(CHUNK.div_ceil(columns));
-        outputs.map(row).collect::<Vec<_>>().into_iter().fold([0.0; 2], add)
-    }
-
-    fn penalty_and_bound(&self, problem: &Problem) -> [f64; 2] {
-        let penalty = &*problem.penalty;
-        let each = |place: usize, column: usize| {
-            [0.0, self.weight_error[column]].map(|error| penalty.value(self.weights[place].abs() + error))
-        };
-        let [value, bound] = self.sum(each);
-        [value, bound * (1.0 + rounding(self.weights.len() + 10))]
-    }
-
-    /// At most the least `minorant + ⟨v, W′ − W⟩ + R(W′)` over all `W′`, which is
-    /// `minorant − ⟨v, W⟩ − R*(−v)`.
-    fn least_total(&self, problem: &Problem, minorant: f64) -> f64 {
-        let penalty = &*problem.penalty;
-        // No loss is negative, so a share of a function below it is below it too. That keeps `R*` finite.
-        let errors = self.gradient_error.iter().cycle();
-        let steepest =
-            self.gradient.iter().zip(errors).fold(0.0, |most, (v, error)| (v.abs() + error).max(most));
-        let share = (penalty.steepest() / steepest * (1.0 - rounding(4))).min(1.0);
-        if share < 1.0 && problem.datafit.adds_origin {
-            // The origin's score can be negative.
-            return f64::NEG_INFINITY;
-        }
-        let [sum, size] = self.sum(|place, column| {
-            let (weight, v, error) = (self.weights[place], self.gradient[place], self.gradient_error[column]);
-            // The term is convex in `v`, so it is greatest at one end of the range that `v` may lie in.
-            let [low, high] =
-                [v - error, v + error].map(|v| (penalty.conjugate(share * v), share * v * weight));
-            let from_weight = share * (v.abs() + error) * self.weight_error[column];
-            [(low.0 + low.1).max(high.0 + high.1) + from_weight, low.0 + high.0 + low.1.abs() + high.1.abs()]
-        });
-        share * minorant - sum - rounding(self.weights.len() + 10) * (size + share * minorant.abs())
     }
 }

@@ -8,20 +8,26 @@ mod balance;
 mod columns;
 mod datafit;
 mod gap;
+mod model;
+mod penalised;
 mod penalty;
+mod sparse_products;
 mod sums;
 #[cfg(test)]
 pub(crate) mod tests;
+mod totals;
 
 use std::sync::Arc;
 
 pub(crate) use columns::{Columns, HUGE_OFFSET, LARGE_OFFSET, Scaling};
 pub(crate) use datafit::{Bias, Datafit, Segment};
 pub(crate) use gap::{Bounds, duality_gap};
-pub(crate) use penalty::{Penalty, Ridge};
+pub(crate) use penalty::{ElasticNet, Penalty, Ridge};
+pub(crate) use sparse_products::SparseProducts;
 
 use crate::cluster::Cluster;
-use crate::simd::vector::dot;
+use crate::simd::vector::{dot, zipped};
+use crate::system::pages::blank;
 
 /// This process's part of a problem. Cloning it copies no rows.
 #[derive(Clone)]
@@ -87,11 +93,7 @@ impl Problem<'_> {
 
     pub(crate) fn zero(&self) -> Point {
         let outputs = self.datafit.outputs;
-        Point {
-            weights: vec![0.0; outputs * self.columns.count()],
-            bias: vec![0.0; outputs],
-            duals: Vec::new(),
-        }
+        Point { weights: blank(outputs * self.columns.count()), bias: vec![0.0; outputs], duals: Vec::new() }
     }
 
     /// `F` at [`zero`](Self::zero), to the precision of `f32`.
@@ -104,14 +106,14 @@ impl Problem<'_> {
     /// far columns.
     pub(crate) fn save(&self, point: &Point, stretch: f64) -> Saved {
         let (columns, datafit) = (&*self.columns, &self.datafit);
-        let rounded: Vec<f32> = point.weights.iter().map(|&weight| (stretch * weight) as f32).collect();
+        let rounded = zipped(&point.weights, &point.weights, |weight, _| (stretch * weight) as f32);
         let centre = if datafit.bias == Bias::Irrelevant { &columns.moments.mean } else { &columns.shift };
         let centre = columns.less_offset(centre);
+        let is_moved = centre.iter().any(|&distance| distance != 0.0);
+        let at_centre = |weights: &[f32]| if is_moved { dot(weights, &centre) } else { 0.0 };
         let bias = |(output, weights): (usize, &[f32])| match datafit.bias {
             Bias::Zero => 0.0,
-            _ => {
-                (stretch * point.bias[output] + datafit.target_centre[output] - dot(weights, &centre)) as f32
-            }
+            _ => (stretch * point.bias[output] + datafit.target_centre[output] - at_centre(weights)) as f32,
         };
         Saved {
             bias: rounded.chunks_exact(columns.count()).enumerate().map(bias).collect(),

@@ -77,28 +77,10 @@ fn weights_that_are_not_numbers_prove_nothing() {
     }
 }
 
-/// `λ₁ |w|`.
-struct Lasso(f64);
-
-impl Penalty for Lasso {
-    fn value(&self, weight: f64) -> f64 {
-        self.0 * weight.abs()
-    }
-    fn conjugate(&self, _: f64) -> f64 {
-        0.0
-    }
-    fn steepest(&self) -> f64 {
-        self.0
-    }
-    fn as_ridge(&self) -> Option<f64> {
-        None
-    }
-}
-
 /// Soft thresholding gives a weight of 1.5, where the residuals are ½ and −½ and `F = ⅛ + ¾`.
 #[test]
-fn another_penalty_needs_nothing_new_of_the_gap() {
-    let problem = two_rows(0.0).with_penalty(Lasso(0.5));
+fn the_gap_closes_at_the_optimum_of_a_lasso() {
+    let problem = two_rows(0.0).with_penalty(ElasticNet { l1: 0.5, l2: 0.0 });
     let tight = duality_gap(&problem, &saved(1.5, 3.0, 0.0), &mut vec![0.5, -0.5]);
     assert!((tight.value - 0.875).abs() < 1e-12 && tight.lower <= 0.875 && tight.relative_gap() < 1e-9);
     let infeasible = duality_gap(&problem, &saved(0.0, 3.0, 0.0), &mut vec![2.0, -2.0]);

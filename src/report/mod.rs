@@ -33,6 +33,7 @@ mod curves;
 mod destination;
 mod html;
 mod importance;
+mod lasso;
 mod lettering;
 mod mistakes;
 mod picture;
@@ -90,6 +91,7 @@ impl Report<'_> {
             importance::section(self)?,
             words::section(self.model),
             weights::strongest(self),
+            lasso::section(self),
             regions::section(self)?,
             templates::section(self.model)?,
             scores::section(self),

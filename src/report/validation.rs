@@ -9,6 +9,7 @@ use crate::{Candidate, Validation};
 /// A hyperparameter that can run along an axis.
 #[derive(Clone, Copy, PartialEq)]
 enum Setting {
+    L1,
     L2,
     Neighbors,
     Gamma,
@@ -17,13 +18,14 @@ enum Setting {
 impl Setting {
     /// The first that varies among the candidates, or else the first that they have.
     fn to_draw(candidates: &[Candidate]) -> Self {
-        let all = [Self::L2, Self::Neighbors, Self::Gamma];
+        let all = [Self::L1, Self::L2, Self::Neighbors, Self::Gamma];
         let with = |least: usize| all.into_iter().find(|setting| setting.tried(candidates).len() >= least);
         with(2).or_else(|| with(1)).unwrap_or(Self::L2)
     }
 
     fn name(self) -> &'static str {
         match self {
+            Self::L1 => "l1",
             Self::L2 => "l2",
             Self::Neighbors => "neighbors",
             Self::Gamma => "gamma",
@@ -32,6 +34,7 @@ impl Setting {
 
     fn of(self, candidate: &Candidate) -> Option<f64> {
         match self {
+            Self::L1 => candidate.l1,
             Self::L2 => candidate.l2,
             Self::Neighbors => candidate.neighbors.map(|count| count as f64),
             Self::Gamma => candidate.gamma,
@@ -47,7 +50,7 @@ impl Setting {
     }
 
     fn label(self, value: f64) -> String {
-        if self == Self::L2 && value > 0.0 { format!("{value:e}") } else { number(value) }
+        if matches!(self, Self::L1 | Self::L2) && value > 0.0 { format!("{value:e}") } else { number(value) }
     }
 }
 
@@ -60,8 +63,11 @@ struct Line<'a> {
 fn lines(candidates: &[Candidate], along: Setting) -> Vec<Line<'_>> {
     let mut lines: Vec<Line> = Vec::new();
     for candidate in candidates {
-        let label =
+        let mut label =
             Candidate { gamma: candidate.gamma.filter(|_| along != Setting::Gamma), ..*candidate }.variant();
+        if let Some(l2) = candidate.l2.filter(|_| along == Setting::L1) {
+            label += &format!("l2 {l2:e}");
+        }
         match lines.iter_mut().find(|line| line.label == label) {
             Some(line) => line.candidates.push(candidate),
             None => lines.push(Line { label, candidates: vec![candidate] }),

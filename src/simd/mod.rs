@@ -11,6 +11,7 @@ mod coarse;
 pub(crate) mod correlate;
 pub(crate) mod distances;
 mod format;
+pub(crate) mod interleaved;
 mod isa;
 pub(crate) mod math;
 #[cfg(target_arch = "aarch64")]

@@ -1,8 +1,9 @@
 //! What each solver would cost, in `f64` multiply-adds. The constants were fitted to times on the
 //! benchmark's jobs; being out by a factor of two only moves the point where the two are alike anyway.
 
+use super::dual_descent::DualDescent;
 use crate::loss::RowLoss;
-use crate::problem::Problem;
+use crate::problem::{Bias, Problem};
 
 /// The most numbers in the matrices that are factorised: half a gigabyte.
 const MOST_NUMBERS: f64 = (1 << 26) as f64;
@@ -79,6 +80,9 @@ pub(super) struct Costs {
     /// One pass of the quasi-Newton method, and how many it usually needs.
     pass: f64,
     usual_passes: f64,
+    /// One sweep of dual coordinate descent, and how many it usually needs, if it can solve the problem.
+    sweep: f64,
+    usual_sweeps: Option<f64>,
 }
 
 impl Costs {
@@ -116,7 +120,17 @@ impl Costs {
             + 1e3 * weights
             + 5e4 * outputs
             + 1e6;
-        Self { newton, pass, usual_passes }
+        let sweep = entries * (width + 16.0) + 300.0 * duals + 2e3 * rows;
+        Self { newton, pass, usual_passes, sweep, usual_sweeps: usual_sweeps(problem) }
+    }
+
+    pub(super) fn favours_dual_descent(&self) -> bool {
+        self.usual_sweeps.is_some_and(|sweeps| sweeps * self.sweep <= self.usual_passes * self.pass)
+    }
+
+    /// The sweeps that cost as much as the quasi-Newton method does on a problem that is hard for both.
+    pub(super) fn most_sweeps(&self) -> usize {
+        (8.0 * self.usual_passes * self.pass / self.sweep) as usize
     }
 
     /// Along a path of λ the quasi-Newton method keeps its preconditioner, and needs far fewer passes.
@@ -128,4 +142,16 @@ impl Costs {
     pub(super) fn break_even(&self) -> usize {
         (self.newton / self.pass).max(2.0 * self.usual_passes) as usize
     }
+}
+
+/// The sweeps grow with a row's coupling, its squared length over `N λ`. With more columns than rows they grow
+/// far more slowly, since the rows are nearly independent. Above `MOST_COUPLING`, `f32` cannot resolve a step.
+fn usual_sweeps(problem: &Problem) -> Option<f64> {
+    const MOST_COUPLING: f64 = 1e5;
+    let (columns, datafit) = (&problem.columns, &problem.datafit);
+    let l2 = problem.penalty.as_ridge().filter(|_| DualDescent::suits(problem))?;
+    let square: f64 = (0..columns.count()).map(|j| columns.spread_of(j, datafit.bias == Bias::Free)).sum();
+    let coupling = square / (datafit.normaliser * l2);
+    let is_wide = columns.count() > columns.features.rows();
+    (coupling <= MOST_COUPLING).then(|| 8.0 + 5.0 * if is_wide { coupling.sqrt().min(8.0) } else { coupling })
 }

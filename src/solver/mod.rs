@@ -1,12 +1,15 @@
 //! Solvers propose points, and the duality gap judges them. Nothing that is claimed rests on a solver,
 //! so each is free to approximate.
 //!
-//! [`Fitter`] chooses between the two by cost, and goes on with Newton's method in `f64` wherever the
-//! quasi-Newton method in `f32` stops short.
+//! Under a ridge [`Fitter`] chooses among three by cost, and goes on with Newton's method in `f64` wherever
+//! those in `f32` stop short. The lasso has a solver of its own.
 
 mod cholesky;
 mod cost;
+mod descents;
+mod dual_descent;
 mod fitter;
+mod lasso;
 mod monitor;
 mod newton;
 mod quasi_newton;
@@ -51,6 +54,10 @@ pub enum SolverKind {
     QuasiNewton,
     /// Newton's method in `f64`.
     Newton,
+    /// Dual coordinate descent, on sparse rows.
+    DualDescent,
+    /// Proximal Newton steps by coordinate descent on a working set, for the lasso and the elastic net.
+    CoordinateDescent,
 }
 
 /// A loss that compares outputs cannot see what they have in common, so the optimum has none of that. The

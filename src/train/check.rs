@@ -239,7 +239,7 @@ impl TrainOptions {
         if let Some((name, _, range)) = ranges.iter().find(|(_, sound, _)| !sound) {
             refuse!(Options, [option(name), " must be {range}"]);
         }
-        Ok(())
+        self.check_l1(task)
     }
 }
 

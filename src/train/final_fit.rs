@@ -7,7 +7,7 @@ use super::expand::{Expansion, Recipe};
 use super::objective::{arranged, datafit, problem};
 use super::one_class::settle_threshold;
 use super::report::{Fit, Progress};
-use super::{Context, targets};
+use super::{Context, lasso, targets};
 use crate::error::refuse;
 use crate::message::{option, setting};
 use crate::model::LinearSettings;
@@ -35,6 +35,8 @@ pub(super) struct FinalFit<'a> {
     pub(super) start: Option<&'a Saved>,
     /// Whether to calibrate on some of the rows on the way.
     pub(super) calibrates: bool,
+    /// The values of λ₁ whose weights are wanted, falling.
+    pub(super) l1_path: &'a [f64],
     pub(super) context: &'a Context<'a>,
 }
 
@@ -49,13 +51,21 @@ impl FinalFit<'_> {
         }
         let mut fitter = context.fitter(problem(&rows, datafit, self.expansion.scaling.clone(), context)?);
         let settings = &LinearSettings { l2: l2.unwrap_or_else(|| fitter.typical_l2()), ..settings.clone() };
+        fitter.l1 = match settings.l1 {
+            // There were too few rows to choose by.
+            None if context.options.l1.is_some() => 0.1 * fitter.largest_useful_l1()?,
+            given => given.unwrap_or(0.0),
+        };
         // The user's start has seen all rows, so calibration does not begin from it.
         let calibration = self
             .calibrates
             .then(|| calibrate_on_the_way(&mut fitter, data, settings, context))
             .transpose()?;
-        self.start.into_iter().for_each(|saved| fitter.start_from(saved));
+        let (path, on_path) = lasso::trace(&mut fitter, self.l1_path, settings.l2, context)?;
+        let start = on_path.as_ref().filter(|_| context.start.is_none()).or(self.start);
+        start.into_iter().for_each(|saved| fitter.start_from(saved));
         let (fit, Solution { saved, bounds, .. }) = self.certify(&mut fitter, data, settings)?;
+        let fit = Fit { path, ..fit };
 
         // The duality gap computed the scores, but ranking and all-pairs were fitted on rows in another order.
         let is_reordered = task == Task::Rank || fitter.problem.datafit.segments.len() > 1;
@@ -147,8 +157,11 @@ impl FinalFit<'_> {
 
         let Solution { stop, passes, solver, .. } = solution;
         let objective = solution.bounds.as_ref().map_or(f64::INFINITY, |bounds| bounds.value);
-        let gap =
-            solution.bounds.as_ref().map(Bounds::relative_gap).filter(|gap| l2 > 0.0 && gap.is_finite());
+        let gap = solution
+            .bounds
+            .as_ref()
+            .map(Bounds::relative_gap)
+            .filter(|gap| l2 + fitter.l1 > 0.0 && gap.is_finite());
         history.retain(|progress| progress.pass < passes);
         history.extend(gap.map(|gap| Progress { pass: passes, objective, gap }));
         let converged = stop == Stop::Certified;
@@ -161,6 +174,9 @@ impl FinalFit<'_> {
             passes,
             l2,
             l2_per_target: Vec::new(),
+            l1: options.l1.as_ref().map(|_| fitter.l1),
+            nonzero: options.l1.as_ref().map(|_| lasso::nonzero(&solution.saved)),
+            path: Vec::new(),
             gamma: self.expansion.gamma(),
             scale: self.recipe.scale,
             heavy_tails: if self.recipe.tails.is_empty() { HeavyTails::Keep } else { self.recipe.treatment },
@@ -175,7 +191,7 @@ impl FinalFit<'_> {
                     "); look for huge cells or columns in very different units, use ",
                     setting("scale", Scale::Standard),
                     " or a larger ",
-                    option("l2"),
+                    option(fit.penalty_name()),
                     ", or set ",
                     option("max_passes"),
                     " to keep whatever is reached"

@@ -31,15 +31,18 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Trained> {
     let context = &Context { start: start.as_ref(), ..*context };
 
     let given = if task == Task::Outliers { Some(1.0) } else { options.l2.first().copied() };
-    let reports =
-        given.is_none() || options.l2.len() > 1 || options.gamma.len() > 1 || context.must_validate(&data);
+    let reports = given.is_none()
+        || options.l2.len() > 1
+        || options.chooses_l1()
+        || options.gamma.len() > 1
+        || context.must_validate(&data);
     let calibrates = settings.needs_calibration(task);
     let is_large = context.cluster.total(data.rows() as f64) >= ROWS_TO_CALIBRATE as f64;
     let validates = reports || (calibrates && !is_large);
     let extremes = if is_table || reports { Extremes::find(&data, context) } else { Extremes::default() };
     let mut recipe = Recipe::new(&data, &extremes, context)?;
 
-    let (mut choice, mut held_out) = (None, None);
+    let (mut choice, mut held_out, mut l1_path) = (None, None, Vec::new());
     if validates {
         let folds = Folds::new(&data, ROWS_TO_CHOOSE, context)?;
         if let Some(judge) = Judge::new(&alike, folds, &settings, context)? {
@@ -49,6 +52,9 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Trained> {
             let (scores, [metric, selected_by]) = (found.best.scores.concat(), judge.scorer.names(context));
             let (calibration, folds) = (judge.calibration(&scores, context), judge.scorer.folds);
             (recipe, settings.calibration) = (found.recipe.clone(), calibration);
+            let along =
+                candidates.iter().filter(|other| other.l2 == candidates[chosen].l2 && options.chooses_l1());
+            (settings.l1, l1_path) = (found.best.l1, along.filter_map(|other| other.l1).collect());
             held_out = reports.then_some((folds, scores, candidates, chosen, metric, selected_by));
             choice = Some(found);
         } else {
@@ -75,6 +81,7 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Trained> {
         recipe: &recipe,
         start: start.as_ref().or(last_fold),
         calibrates,
+        l1_path: &l1_path,
         context,
     };
     let Fitted { fit, saved, scores, calibration } = match (&choice, &units) {
@@ -82,6 +89,7 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Trained> {
         _ => job.run(&rows, &settings, choice.as_ref().map(|choice| choice.best.l2[0]).or(given))?,
     };
     (settings.l2, settings.l2_per_target) = (fit.l2, fit.l2_per_target.clone());
+    settings.l1 = fit.l1;
     settings.calibration = settings.calibration.or(calibration);
 
     let linear = |saved: Saved, basis: Option<Basis>| Linear {
@@ -132,6 +140,7 @@ fn settings(data: &Dataset, context: &Context) -> Result<LinearSettings> {
     Ok(LinearSettings {
         loss,
         l2: 0.0,
+        l1: options.l1.as_ref().and_then(|values| values.first().copied()),
         l2_per_target: Vec::new(),
         coding: options.multiclass_for(task).map(coding),
         calibration: None,

@@ -9,6 +9,7 @@ mod extremes;
 mod final_fit;
 mod folds;
 mod judge;
+mod lasso;
 mod leaks;
 mod linear;
 mod mirror;
@@ -29,6 +30,7 @@ mod threshold;
 mod validation;
 mod voters;
 
+pub use lasso::{PathPoint, PathWeight};
 pub use options::{Threshold, TrainOptions};
 pub use out_of_fold::OutOfFold;
 pub use report::{Fit, Progress, Training};
@@ -36,7 +38,7 @@ pub use validation::{Candidate, Split, Validation};
 
 use crate::cluster::{Alone, Cluster};
 use crate::error::refuse;
-use crate::message::setting;
+use crate::message::{option, setting};
 use crate::metrics::{validation_metric, validation_score};
 use crate::model::{self, Head, Predictor};
 use crate::problem::{Problem, Saved};
@@ -78,8 +80,12 @@ pub fn train_with(
     observer: Observer,
     cluster: &dyn Cluster,
 ) -> Result<(Model, Training)> {
-    let context = Context { options, observer, cluster, weights: None, start: None };
     options.check(data.targets.task())?;
+    let options = &*options.with_implied_l2();
+    let context = Context { options, observer, cluster, weights: None, start: None };
+    if cluster.size() > 1 && options.l1.is_some() {
+        refuse!(Options, [option("l1"), " cannot be split among processes; run it as one"]);
+    }
     if cluster.size() > 1 && options.model != ModelKind::Linear {
         refuse!(
             Options,
@@ -178,9 +184,13 @@ impl<'a> Context<'a> {
 
     /// A fit that only serves to choose or to calibrate, and so needs no proof.
     fn estimate(&self, fitter: &mut Fitter, l2: f64, tolerance: f64) -> Result<Solution> {
-        let goal =
-            Goal { tolerance, certify: false, max_passes: self.options.max_passes.min(MOST_TRIAL_PASSES) };
-        fitter.fit(l2, goal, false, &mut |pass, objective, gap| self.tell_pass(l2, pass, objective, gap))
+        Ok(self.estimate_each(vec![fitter], l2, tolerance)?.remove(0))
+    }
+
+    fn estimate_each(&self, fitters: Vec<&mut Fitter>, l2: f64, tolerance: f64) -> Result<Vec<Solution>> {
+        let (observer, max_passes) = (self.observer, self.options.max_passes.min(MOST_TRIAL_PASSES));
+        let watch = |pass, objective, gap| observer(Event::Pass { l2, pass, objective, gap });
+        Fitter::estimate_each(fitters, l2, Goal { tolerance, certify: false, max_passes }, &watch)
     }
 
     fn head(&self, mut saved: Saved) -> Head {

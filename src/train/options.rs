@@ -38,6 +38,9 @@ pub struct TrainOptions {
     pub multiclass: Option<Multiclass>,
     /// The penalty λ: one value, several to choose from, or none to search for it.
     pub l2: Vec<f64>,
+    /// The penalty λ₁, which makes weights exactly zero: one value, several to choose from, or an empty list to
+    /// search for it. Alone it is the lasso, and with `l2` the elastic net. By default there is none.
+    pub l1: Option<Vec<f64>>,
     /// The number of validation folds. By default five, or one hold-out from 10,000 rows on.
     pub folds: Option<usize>,
     /// Whether to measure the model on held-out rows even if there is nothing to choose.
@@ -100,6 +103,7 @@ impl Default for TrainOptions {
             loss: None,
             multiclass: None,
             l2: Vec::new(),
+            l1: None,
             folds: None,
             validate: false,
             select: None,

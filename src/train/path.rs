@@ -3,6 +3,7 @@
 use super::Candidate;
 use super::Context;
 use super::judge::{CLEARLY_LOWER, Errors, Judge, LOWER, Trial};
+use super::lasso;
 use crate::problem::Saved;
 use crate::system::random::{sample, seeded};
 use crate::{BasisKind, Dataset, Matrix, Result};
@@ -17,6 +18,7 @@ const STEPS: std::ops::RangeInclusive<i32> = -60..=60;
 pub(super) struct Best {
     /// One, or one for each regression target.
     pub(super) l2: Vec<f64>,
+    pub(super) l1: Option<f64>,
     pub(super) errors: Errors,
     pub(super) fits: Vec<Saved>,
     pub(super) scores: Vec<Vec<f32>>,
@@ -75,6 +77,8 @@ pub(super) struct Path<'a, 't> {
     /// If regression targets each get their own λ, what they have been divided by.
     target_units: Option<&'a [f64]>,
     tolerance: f64,
+    /// That of the next fits.
+    l1: Option<f64>,
     context: &'a Context<'a>,
     candidates: Vec<Candidate>,
     best: Option<Best>,
@@ -92,13 +96,15 @@ impl<'a, 't> Path<'a, 't> {
         // On few rows close fits are cheap, and where mistakes are counted, one row decides between candidates.
         let work = context.cluster.total(data.features.entries() as f64)
             * judge.settings.outputs(&data.inputs()) as f64;
-        let is_close = work < 1e7 && context.options.l2.len() != 1 && judge.settings.basis == BasisKind::None;
+        let is_close = work < 1e7
+            && (context.options.l2.len() != 1 || context.options.chooses_l1())
+            && judge.settings.basis == BasisKind::None;
         let tolerance = match (is_close, judge.is_smooth()) {
             (true, false) => 2e-5,
             (true, true) => 2e-4,
             (false, _) => 2e-3,
         };
-        Self { trials, judge, target_units, tolerance, context, candidates: Vec::new(), best: None }
+        Self { trials, judge, target_units, tolerance, l1: None, context, candidates: Vec::new(), best: None }
     }
 
     /// A penalty of middling strength for these features.
@@ -112,12 +118,25 @@ impl<'a, 't> Path<'a, 't> {
         let mut listed = self.context.options.l2.clone();
         listed.sort_by(|a, b| b.total_cmp(a));
         listed.dedup();
-        listed.iter().try_for_each(|&l2| self.try_l2(l2).map(drop))?;
+        listed.iter().try_for_each(|&l2| self.try_each_l1(l2))?;
         if listed.is_empty() {
             self.search(nearest_step(first), unscaled)?;
         }
         self.candidates.sort_by(|a, b| b.l2.partial_cmp(&a.l2).unwrap_or(std::cmp::Ordering::Equal));
         Ok((self.candidates, self.best.expect("a λ was tried")))
+    }
+
+    fn try_each_l1(&mut self, l2: f64) -> Result<()> {
+        let Some(listed) = &self.context.options.l1 else { return self.try_l2(l2).map(drop) };
+        let mut largest_useful = 0.0;
+        for trial in self.trials.iter_mut().filter(|_| listed.is_empty()) {
+            largest_useful = trial.fitter.largest_useful_l1()?.max(largest_useful);
+        }
+        lasso::walk(listed, largest_useful, self.judge, |l1| {
+            self.l1 = Some(l1);
+            self.trials.iter_mut().for_each(|trial| trial.fitter.l1 = l1);
+            Ok(self.try_l2(l2)?.0)
+        })
     }
 
     fn search(&mut self, first: i32, unscaled: Option<&Matrix>) -> Result<()> {
@@ -165,22 +184,26 @@ impl<'a, 't> Path<'a, 't> {
     /// Also returns whether it is the best so far, for any target.
     fn try_l2(&mut self, l2: f64) -> Result<(Errors, bool)> {
         let (context, mut fits, mut scores, mut passes) = (self.context, Vec::new(), Vec::new(), 0);
-        for trial in &mut self.trials {
-            let solution = context.estimate(&mut trial.fitter, l2, self.tolerance)?;
+        let fitters = self.trials.iter_mut().map(|trial| &mut trial.fitter).collect();
+        let solutions = context.estimate_each(fitters, l2, self.tolerance)?;
+        for (trial, solution) in self.trials.iter().zip(solutions) {
             passes += solution.passes;
             scores.push(trial.scores(&solution.saved, context)?);
             fits.push(solution.saved);
         }
-        let mut candidate = Candidate { l2: Some(l2), passes: Some(passes), ..Candidate::default() };
+        let (l1, nonzero) =
+            (self.l1, self.l1.map(|_| fits.iter().map(lasso::nonzero).sum::<usize>() / fits.len()));
+        let mut candidate =
+            Candidate { l2: Some(l2), l1, nonzero, passes: Some(passes), ..Candidate::default() };
         let tried = if let Some(units) = self.target_units {
             let [errors, shares] = self.judge.target_errors(&scores, context);
             let total: f64 = errors.iter().zip(units).map(|(error, unit)| error * unit * unit).sum();
             candidate.score = (total / units.len() as f64).sqrt();
-            Best { l2: vec![l2; units.len()], errors: mean_errors(&shares), fits, scores, shares }
+            Best { l2: vec![l2; units.len()], l1, errors: mean_errors(&shares), fits, scores, shares }
         } else {
             let ([score, loss], errors) = self.judge.assess(&scores, context)?;
             (candidate.score, candidate.loss) = (score, Some(loss));
-            Best { l2: vec![l2], errors, fits, scores, shares: Vec::new() }
+            Best { l2: vec![l2], l1, errors, fits, scores, shares: Vec::new() }
         };
         self.candidates.push(candidate);
 

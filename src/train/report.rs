@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::Validation;
+use super::{PathPoint, Validation};
 use crate::message::{message, option, setting};
 use crate::{HeavyTails, Message, Scale, SolverKind, Stop};
 
@@ -53,6 +53,15 @@ pub struct Fit {
     /// over the targets.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub l2_per_target: Vec<f64>,
+    /// The penalty λ₁, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub l1: Option<f64>,
+    /// With λ₁: how many weights are not zero.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nonzero: Option<usize>,
+    /// If λ₁ was chosen: the weights at each value that was tried, from the largest.
+    #[serde(skip)]
+    pub path: Vec<PathPoint>,
     /// The units in which the penalty saw the columns.
     pub scale: Scale,
     /// What was done about heavy-tailed columns.
@@ -84,6 +93,11 @@ impl Fit {
         format!("objective {:.6e}{gap} after {} passes", self.objective, self.passes)
     }
 
+    /// The option that makes the problem easier when it is raised.
+    pub(super) fn penalty_name(&self) -> &'static str {
+        if self.l1.is_some() { "l1" } else { "l2" }
+    }
+
     /// What it displays as.
     pub fn message(&self) -> Message {
         let penalties: Vec<_> = self.l2_per_target.iter().map(|l2| format!("{l2:e}")).collect();
@@ -91,6 +105,11 @@ impl Fit {
             0 => format!("l2 {:e}", self.l2),
             1..=LISTED_TARGETS => format!("l2 {} (one for each target)", penalties.join(", ")),
             _ => "an l2 for each target".to_owned(),
+        };
+        let l2 = match self.l1.zip(self.nonzero) {
+            Some((l1, count)) if self.l2 == 0.0 => format!("l1 {l1:e} ({count} weights are not zero)"),
+            Some((l1, count)) => format!("l1 {l1:e} and {l2} ({count} weights are not zero)"),
+            None => l2,
         };
         // This scaling is the default only when λ is searched for, so a run with this λ must name it.
         let scale = if self.scale == Scale::Numbers {
@@ -101,7 +120,8 @@ impl Fit {
         let (objective, passes) = (self.objective as f32, self.passes);
         let start = message!["objective {objective:?} at {l2}", scale, " after {passes} passes: "];
         let shown = self.gap.map_or("nothing is proved".to_owned(), |gap| format!("the gap is {gap:.1e}"));
-        let raise = |name| message!["{shown} (raise ", option(name), " or ", option("l2"), ")"];
+        let raise =
+            |name| message!["{shown} (raise ", option(name), " or ", option(self.penalty_name()), ")"];
         let verdict = match self.stop {
             Stop::Certified => {
                 format!("certified within {:.1e} of the optimum", self.gap.unwrap_or_default()).into()

@@ -85,7 +85,12 @@ impl Search<'_> {
         }
 
         let is_chosen = |candidate: &Candidate| {
-            *candidate == choice.recipe.named_in(Candidate { l2: Some(choice.best.l2[0]), ..*candidate })
+            *candidate
+                == choice.recipe.named_in(Candidate {
+                    l2: Some(choice.best.l2[0]),
+                    l1: choice.best.l1,
+                    ..*candidate
+                })
         };
         let chosen = tried.iter().position(is_chosen).unwrap_or(0);
         // Only what was compared is listed.
@@ -95,7 +100,10 @@ impl Search<'_> {
         if steps.len() == 1 {
             tried.iter_mut().for_each(|candidate| candidate.heavy_tails = None);
         }
-        self.warn_of_edge(choice.best.l2[0]);
+        self.warn_of_edge("l2", &options.l2, choice.best.l2[0]);
+        if let Some((listed, l1)) = options.l1.as_ref().zip(choice.best.l1) {
+            self.warn_of_edge("l1", listed, l1);
+        }
         Ok((choice, tried, chosen))
     }
 
@@ -178,16 +186,15 @@ impl Search<'_> {
     }
 
     /// The user's list is not extended, but they should know if it may be too short.
-    fn warn_of_edge(&self, l2: f64) {
-        let listed = &self.context.options.l2;
+    fn warn_of_edge(&self, name: &'static str, listed: &[f64], chosen: f64) {
         let end = match () {
-            () if listed.len() < 3 || l2 == 0.0 => return,
-            () if listed.iter().all(|&other| other >= l2) => "smallest",
-            () if listed.iter().all(|&other| other <= l2) => "largest",
+            () if listed.len() < 3 || chosen == 0.0 => return,
+            () if listed.iter().all(|&other| other >= chosen) => "smallest",
+            () if listed.iter().all(|&other| other <= chosen) => "largest",
             () => return,
         };
         let warning =
-            message!["the {end} value of ", option("l2"), " did best, so one beyond it may do better"];
+            message!["the {end} value of ", option(name), " did best, so one beyond it may do better"];
         (self.context.observer)(Event::Warning(&warning));
     }
 }

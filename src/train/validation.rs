@@ -66,6 +66,12 @@ pub struct Candidate {
     /// The penalty λ.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub l2: Option<f64>,
+    /// The penalty λ₁.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub l1: Option<f64>,
+    /// With λ₁: how many weights were not zero, on average over the folds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nonzero: Option<usize>,
     /// The RBF kernel's γ, if it was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gamma: Option<f64>,
@@ -174,6 +180,8 @@ impl fmt::Display for Validation {
                 ("heavy tails", candidate.heavy_tails.map(spelling)),
                 ("scale", candidate.scale.map(spelling)),
                 ("l2", candidate.l2.map(|l2| format!("{l2:e}"))),
+                ("l1", candidate.l1.map(|l1| format!("{l1:e}"))),
+                ("nonzero", candidate.nonzero.map(|count| count.to_string())),
                 ("metric", candidate.metric.map(spelling)),
                 ("neighbors", candidate.neighbors.map(|count| count.to_string())),
                 (self.metric, Some(format!("{:.4}", candidate.score))),

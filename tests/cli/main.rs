@@ -5,6 +5,7 @@ mod fixtures;
 mod flags;
 mod forms;
 mod hard_files;
+mod lasso;
 #[path = "../arrays/npy.rs"]
 mod npy;
 mod predictions;

@@ -177,5 +177,9 @@ pub fn file_objective(file: &Saved, data: &Dataset, options: &TrainOptions) -> f
     // The one-class SVM's score is `w·x − ρ`.
     let rho = if matches!(data.targets(), Targets::Unlabelled) { -intercepts[0].value() } else { 0.0 };
     let l2 = options.l2.first().copied().or(file.json["l2"].as_f64()).unwrap();
-    loss - rho + 0.5 * l2 * norm
+    let lasso = file.json["l1"].as_f64().map_or(0.0, |l1| {
+        let factors = penalty_factors(data, options);
+        l1 * weight.iter().zip(factors.iter().cycle()).map(|(w, factor)| w.abs() * factor.sqrt()).sum::<f64>()
+    });
+    loss - rho + 0.5 * l2 * norm + lasso
 }

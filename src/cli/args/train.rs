@@ -47,9 +47,12 @@ pub struct Train {
     /// How classes become outputs [default: joint; one-vs-all for logistic and squared]
     #[arg(long, help_heading = "Method")]
     pub multiclass: Option<Multiclass>,
-    /// The penalty: `auto`, one value, or a comma list to choose from
-    #[arg(long, default_value = "auto", value_parser = penalties, help_heading = "Method")]
-    pub l2: Penalties,
+    /// The penalty: `auto`, one value, or a comma list to choose from [default: auto; 0 with --l1]
+    #[arg(long, value_parser = penalties, help_heading = "Method")]
+    pub l2: Option<Penalties>,
+    /// The lasso's penalty, which makes weights exactly zero: `auto`, one value, or a comma list. With --l2 it is the elastic net
+    #[arg(long, value_parser = penalties, help_heading = "Method")]
+    pub l1: Option<Penalties>,
     /// Validate on this many folds [default: 5, or one hold-out from 10,000 rows on]
     #[arg(long, value_name = "K", help_heading = "Method")]
     pub folds: Option<usize>,
@@ -135,11 +138,16 @@ impl Train {
     }
 
     pub fn options(&self) -> anyhow::Result<TrainOptions> {
+        let [l1, l2] = [&self.l1, &self.l2].map(|given| given.as_ref().map(|penalties| penalties.0.clone()));
+        if l1.is_some() && l2.as_ref().is_some_and(Vec::is_empty) {
+            anyhow::bail!("--l2 auto does not go with --l1; give --l2 a value or a list, or leave it out");
+        }
         Ok(TrainOptions {
             model: self.model,
             loss: self.loss,
             multiclass: self.multiclass,
-            l2: self.l2.0.clone(),
+            l2: l2.unwrap_or_default(),
+            l1,
             // A single hold-out would leave most rows without a prediction.
             folds: self.folds.or(self.validation_out.as_ref().map(|_| 5)),
             validate: false,
