@@ -4,15 +4,16 @@
     python benches/compare.py DATA_DIR [JOB ...]
 
 DATA_DIR holds `cifar-10-batches-bin`, and `fashion-train.safetensors` and `fashion-test.safetensors`
-with `features` (f32 from 0 to 1) and `labels` (i64).
+with `features` (f32 from 0 to 1) and `labels` (i64). For the sparse jobs it holds any of the folders
+`banking77`, `sst2`, `trec`, `goemotions` and `dialogues`, which docs/benchmarks.md describes.
 
 Our time is the whole process from a default release build, reading and saving included: the median of
 up to five runs. A peer's is its fit or query alone, on data in memory in its own format, centred where
 there is a bias. It is told the optimum, and may stop as soon as it is within 1e-4 of it.
 
 With `--library`, our time is the `train` call alone, or `predict` for neighbours, on data in memory and with
-the same options: the median of up to nine calls in benches/probe. The sparse jobs are left out, since
-their peers are charged for reading. CANDLE_LINEAR_BIN and CANDLE_LINEAR_PROBE name builds to use.
+the same options: the median of up to nine calls in benches/probe. The sparse and lasso jobs are
+always timed so. CANDLE_LINEAR_BIN and CANDLE_LINEAR_PROBE name builds to use.
 
 Unless a metric is named, a result is the relative distance above the best objective that anyone found,
 recomputed in float64. `>` marks a peer that had not got there when its time ran out. Time can also
@@ -25,11 +26,11 @@ from pathlib import Path
 from harness import report
 from harness.contest import SMALL, Contest
 from harness.program import binary, probe
-from jobs import distances, images, shapes, sparse, tasks
+from jobs import distances, images, lasso, shapes, sparse, tasks
 
 JOBS = {
     job.__name__.replace("_", "-"): job
-    for module in (images, distances, shapes, tasks, sparse)
+    for module in (images, distances, shapes, tasks, sparse, lasso)
     for job in module.JOBS
 }
 
@@ -48,9 +49,6 @@ def main() -> None:
         parser.error(f"there is no job {unknown[0]}; choose from {', '.join(JOBS)}")
     if arguments.cap < 0 or arguments.seed < 0:
         parser.error("--cap and --seed cannot be negative")
-    offered = [name for name, job in JOBS.items() if not (arguments.library and job in sparse.JOBS)]
-    if left_out := [name for name in arguments.jobs if name not in offered]:
-        parser.error(f"--library times the dense jobs, and {left_out[0]} is sparse")
 
     contest = Contest(
         arguments.folder,
@@ -62,10 +60,19 @@ def main() -> None:
         with_peers=not arguments.no_peers,
     )
     contest.program()
-    packages = ["torch", "scikit-learn", "faiss-cpu", "liblinear-multicore", "snapml"]
+    packages = [
+        "torch",
+        "scikit-learn",
+        "faiss-cpu",
+        "liblinear-multicore",
+        "snapml",
+        "skglm",
+        "celer",
+        "adelie",
+    ]
     report.hardware(arguments.quick, *(packages if contest.with_peers else []))
     contest.header()
-    for name in arguments.jobs or offered:
+    for name in arguments.jobs or JOBS:
         JOBS[name](contest)
 
 

@@ -150,6 +150,7 @@ class Contest:
 
     def solve(self, problem: Problem, options: str) -> tuple[Run, float, float]:
         """Our timed run, its objective, and the objective of a run twenty times as exact."""
+        options += f" --l1 {problem.l1}" if problem.l1 else ""
         command = self.train(problem.rows.path, f"{options} --l2 {problem.l2} --scale none")
         ours = self.measure(command)
         value = problem.value(Linear.load(self.model))

@@ -25,7 +25,7 @@ class Linear(NamedTuple):
         return cls(tensors["weight"], tensors["bias"])
 
     def scores(self, x: Any) -> np.ndarray:
-        weight = self.weight.astype(np.float64).T
+        weight = np.ascontiguousarray(self.weight.T, np.float64)
         parts = [x[row : row + 4096].astype(np.float64) @ weight for row in range(0, x.shape[0], 4096)]
         return np.concatenate(parts) + self.bias
 
@@ -35,15 +35,17 @@ class Problem:
     rows: Rows
     loss: Loss
     l2: float
+    l1: float = 0
 
     def value(self, model: Linear) -> float:
         penalty = self.l2 / 2 * np.square(model.weight, dtype=np.float64).sum()
+        penalty += self.l1 * np.abs(model.weight).sum(dtype=np.float64)
         return float(self.loss(model.scores(self.rows.x), self.rows.y) + penalty)
 
     @property
     def c(self) -> float:
         """The C of scikit-learn and LIBLINEAR."""
-        return 1 / (len(self.rows.y) * self.l2)
+        return 1 / (len(self.rows.y) * (self.l2 + self.l1))
 
 
 def violations(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

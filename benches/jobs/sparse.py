@@ -1,17 +1,17 @@
-"""Text-like LIBSVM files. Our time includes reading the file."""
+"""TF-IDF matrices of real texts. Neither side's time includes reading, and neither has a bias, since
+LIBLINEAR would penalise it."""
 
-import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.datasets import load_svmlight_file
 
-from harness import data
+from harness import report, text
 from harness.contest import Contest, Fitter, Goal, Trial, timed
 from harness.objective import LOSSES, Linear, Problem
-from harness.program import run, scratch
+from harness.program import probe, run
 from harness.report import cores
 from jobs import peers
 
@@ -21,9 +21,12 @@ class Solver(NamedTuple):
     """LIBLINEAR's `-s`."""
     tolerance: float
     """The first to try."""
+    is_parallel: bool = True
 
 
-SQUARED_HINGE_DUAL, LOGISTIC_PRIMAL, LOGISTIC_DUAL = Solver(1, 0.2), Solver(0, 4e-3), Solver(7, 2.5)
+SQUARED_HINGE = {"dual": Solver(1, 0.1), "primal": Solver(2, 1e-3)}
+HINGE = {"dual": Solver(3, 0.01)}
+LOGISTIC = {"primal": Solver(0, 4e-3), "dual, one core": Solver(7, 0.4, is_parallel=False)}
 
 
 def by_class(weight: np.ndarray, labels: list[int]) -> Linear:
@@ -32,83 +35,65 @@ def by_class(weight: np.ndarray, labels: list[int]) -> Linear:
     return Linear(weight[np.argsort(labels)] if len(labels) > 2 else weight * (labels[0] - labels[1]))
 
 
-def one_core_with_reading(solver: Solver, goal: Goal) -> Iterator[Trial]:
-    path = scratch() / "liblinear.model"
+def liblinear(solver: Solver, goal: Goal) -> Iterator[Trial]:
+    from liblinear import liblinearutil
+
+    problem = liblinearutil.problem(goal.problem.rows.y.astype(float), goal.problem.rows.x)
+    threads = f"-m {cores()}" if solver.is_parallel else ""
 
     def fit(tolerance: float) -> tuple[float, Linear]:
-        options = f"-q -s {solver.number} -c {goal.problem.c} -e {tolerance}".split()
-        seconds, _ = timed(lambda: run(["liblinear-train", *options, goal.problem.rows.path, path]))
-        head, weights = path.read_text().split("\nw\n")
-        labels = head.split("\nlabel ")[1].splitlines()[0].split()
-        return seconds, by_class(np.array(weights.split(), float), list(map(int, labels)))
-
-    return goal.search(solver.tolerance, fit)
-
-
-def all_cores(solver: Solver, goal: Goal) -> Iterator[Trial]:
-    from liblinear import liblinearutil as liblinear
-
-    problem = liblinear.problem(goal.problem.rows.y.astype(float), goal.problem.rows.x)
-
-    def fit(tolerance: float) -> tuple[float, Linear]:
-        options = liblinear.parameter(
-            f"-q -s {solver.number} -m {cores()} -c {goal.problem.c} -e {tolerance}"
-        )
-        seconds, model = timed(lambda: liblinear.train(problem, options))
+        options = f"-q -s {solver.number} {threads} -c {goal.problem.c} -e {tolerance}"
+        seconds, model = timed(lambda: liblinearutil.train(problem, liblinearutil.parameter(options)))
         labels = model.get_labels()
         count = model.nr_feature * (len(labels) if len(labels) > 2 else 1)
-        return seconds, by_class(np.array(model.w[:count]), labels)
+        return seconds, by_class(np.ctypeslib.as_array(model.w, (count,)).copy(), labels)
 
     return goal.search(solver.tolerance, fit)
 
 
-def with_reading(fit: Fitter, goal: Goal) -> Iterator[Trial]:
-    """Adds the time of LIBLINEAR's C reader. Its program reads the whole file before it refuses `-c 0`."""
-    command = ["liblinear-train", "-c", "0", str(goal.problem.rows.path)]
-    reading, done = timed(lambda: subprocess.run(command, capture_output=True, text=True))
-    if "C <= 0" not in done.stderr:
-        raise RuntimeError(f"{' '.join(command)} should have stopped after reading:\n{done.stderr}")
-    for seconds, value in fit(goal):
-        yield Trial(reading + seconds, value)
+def liblinears(solvers: dict[str, Solver]) -> dict[str, Fitter]:
+    return {f"multi-core LIBLINEAR, {name}": partial(liblinear, solver) for name, solver in solvers.items()}
 
 
-def liblinears(one_core: Solver, multi_core: Solver) -> dict[str, Fitter]:
-    return {
-        "LIBLINEAR, one core, reading counted": partial(one_core_with_reading, one_core),
-        "multi-core LIBLINEAR, reading counted": partial(with_reading, partial(all_cores, multi_core)),
-        "multi-core LIBLINEAR, reading not counted": partial(all_cores, multi_core),
-    }
-
-
-def on_documents(contest: Contest, name: str, classes: int, loss: str, rivals: dict[str, Fitter]) -> None:
-    rows, columns, classes = contest.shape(contest.size(100_000), 50_000, classes)
-    path = scratch() / "documents.libsvm"
-    data.write_documents(path, rows, columns, classes, contest.seed)
-    x, y = load_svmlight_file(str(path), zero_based=False)
-    # Some of scikit-learn's solvers take only 32-bit indices.
-    x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
-    problem = Problem(data.Rows(path, x, y.astype(np.int64)), LOSSES[loss], 1 / rows)
-    job = f"Sparse {name}, {rows:,} × {columns:,}, {classes} classes"
-    contest.fit(job, problem, f"--no-bias --loss {loss}", rivals)
+def on_texts(contest: Contest, loss: str, c: float, rivals: dict[str, Fitter]) -> None:
+    """On each data set that has a folder."""
+    for name in (name for name in text.READERS if (contest.folder / name).is_dir()):
+        rows = text.tfidf(contest.folder, name, contest.first)
+        (count, columns), classes = rows.x.shape, rows.y.max() + 1
+        job = f"{name}, {count:,} × {columns:,}, {classes} classes, {loss.split()[0]}, C {c}"
+        problem = Problem(rows, LOSSES[loss], 1 / (c * count))
+        replace(contest, program=probe).fit(
+            job, problem, f"{text.labels(rows)} --no-bias --loss {loss}", rivals
+        )
 
 
 def sparse_svm(contest: Contest) -> None:
-    rivals = liblinears(SQUARED_HINGE_DUAL, SQUARED_HINGE_DUAL)
-    for classes in [2, 20]:
-        on_documents(contest, "SVM", classes, "squared-hinge --multiclass one-vs-all", rivals)
+    on_texts(contest, "squared-hinge --multiclass one-vs-all", 0.5, liblinears(SQUARED_HINGE))
+
+
+def sparse_hinge(contest: Contest) -> None:
+    on_texts(contest, "hinge --multiclass one-vs-all", 0.5, liblinears(HINGE))
 
 
 def sparse_logistic(contest: Contest) -> None:
-    on_documents(contest, "logistic", 2, "logistic", liblinears(LOGISTIC_DUAL, LOGISTIC_PRIMAL))
+    on_texts(contest, "logistic", 10, liblinears(LOGISTIC))
 
 
 def sparse_softmax(contest: Contest) -> None:
-    """LIBLINEAR has no softmax, but it lends its reader, which is faster than scikit-learn's."""
-    fits = peers.logistic_regressions("newton-cg", "lbfgs", "saga", bias=False)
-    rivals: dict[str, Fitter] = {
-        f"{name}, reading counted": partial(with_reading, fit) for name, fit in fits.items()
-    }
-    on_documents(contest, "softmax", 20, "softmax", rivals)
+    """LIBLINEAR has no softmax."""
+    on_texts(contest, "softmax", 10, peers.logistic_regressions("newton-cg", "saga", bias=False))
 
 
-JOBS = [sparse_svm, sparse_logistic, sparse_softmax]
+def sparse_memory(contest: Contest) -> None:
+    """Our whole process, with a bias and the search for λ, on the largest data set and on a tenth of it."""
+    name = [name for name in text.READERS if (contest.folder / name).is_dir()][-1]
+    whole = text.tfidf(contest.folder, name, contest.first)
+    for rows in (text.tfidf(contest.folder, name, len(whole.y) // 10), whole):
+        ours = run(contest.train(rows.path, f"{text.labels(rows)}"))
+        job = f"{name}, {rows.x.nnz:,} entries, search"
+        report.row(
+            job, ours.seconds, ours.megabytes, f"{1e6 * ours.megabytes / rows.x.nnz:.0f} bytes an entry"
+        )
+
+
+JOBS = [sparse_svm, sparse_hinge, sparse_logistic, sparse_softmax, sparse_memory]
