@@ -71,8 +71,11 @@ impl Model {
                     let signed = words.iter().zip(&effects).map(|(word, effect)| (word, sign * effect));
                     let mut ranked: Vec<_> = signed.filter(|(_, effect)| *effect > 0.0).collect();
                     ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-                    let words =
-                        ranked.into_iter().take(count).map(|(word, effect)| (word.clone(), effect)).collect();
+                    let words = ranked
+                        .into_iter()
+                        .take(count)
+                        .map(|(word, effect)| (word.to_string(), effect))
+                        .collect();
                     lists.push(TellingWords {
                         column: column.to_owned(),
                         output: format!("{side}{subject}"),

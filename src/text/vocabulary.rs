@@ -10,7 +10,7 @@ use foldhash::fast::RandomState;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::terms::{is_ideograph, ngrams, padded_words, pairs, space_words, unpadded};
+use super::terms::{ngrams, padded_words, pairs, space_words, unpadded};
 use super::{inverse_frequency, scale_to_unit_length};
 use crate::Matrix;
 use crate::matrix::SparseRows;
@@ -193,25 +193,17 @@ impl Vocabulary {
     }
 
     /// The words that `fewest` training texts or more have, and a row of features for each: its own and its n-grams'.
-    /// Two ideographs count as a word too, since most Chinese words have two.
-    pub(crate) fn single_words(&self, fewest: u32) -> (Vec<String>, Matrix) {
+    pub(crate) fn single_words(&self, fewest: u32) -> (Vec<&str>, Matrix) {
         let Terms { words, frequencies, .. } = &self.0.terms;
-        let is_word = |&feature: &usize| match words[feature].split_once(' ') {
-            Some((first, second)) => first.starts_with(is_ideograph) && second.starts_with(is_ideograph),
-            None => true,
-        };
-        let kept: Vec<usize> =
-            (0..words.len()).filter(|&feature| frequencies[feature] >= fewest).filter(is_word).collect();
+        let common = words.iter().zip(frequencies).filter(|(_, frequency)| **frequency >= fewest);
+        let words: Vec<&str> =
+            common.map(|(word, _)| word.as_str()).filter(|word| !word.contains(' ')).collect();
         let room = || Counts::new(self.size());
-        let features = Matrix::from_sparse_fn(kept.len(), self.size(), room, |counts, row, rows| {
-            let (word, feature) = (&words[kept[row]], kept[row] as u32);
-            padded_words(&format!(" {word} ")).for_each(|word| self.0.index.count_word(word, counts));
-            if word.contains(' ') {
-                counts.add(feature);
-            }
+        let features = Matrix::from_sparse_fn(words.len(), self.size(), room, |counts, row, rows| {
+            self.0.index.count_word(&format!(" {} ", words[row]), counts);
             self.weigh(counts, rows);
         });
-        (kept.into_iter().map(|feature| words[feature].as_str().replace(' ', "")).collect(), features)
+        (words, features)
     }
 }
 

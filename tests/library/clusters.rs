@@ -182,3 +182,18 @@ fn shares_learn_the_patch_basis_of_one_process() {
     let training = train_shares(&shares, &options).unwrap().1;
     assert_same_optimum(training.fit.unwrap().objective, certified(&data, &options).1.objective);
 }
+
+#[test]
+fn shares_of_free_text_count_terms_over_all_processes() {
+    let text = |row: usize| format!("w{} w{} only{}", row % 6, row * row % 23, row / 2);
+    let texts: Vec<String> = (0..90).map(text).collect();
+    let data = Dataset::from_texts(&texts, Targets::classes((0..90).map(|row| row % 6 / 2))).unwrap();
+    let options = TrainOptions { l2: vec![1e-2, 1e-3], ..Default::default() };
+    let losses = |training: Training| -> Vec<f64> {
+        training.validation.unwrap().candidates.iter().map(|candidate| candidate.loss.unwrap()).collect()
+    };
+    let alone = losses(train(&data, &options).unwrap().1);
+    let shares = [0..20, 20..90].map(|rows| data.select(&rows.collect::<Vec<_>>()));
+    let shared = losses(train_shares(&shares, &options).unwrap().1);
+    assert!(alone.iter().zip(&shared).all(|(a, b)| (a / b - 1.0).abs() < 0.02), "{alone:?} {shared:?}");
+}

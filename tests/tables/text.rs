@@ -129,6 +129,10 @@ fn every_layout_of_labelled_text_gives_the_same_rows() {
             "\u{feff}".to_owned() + &labelled(|label, text| format!("{label}  {text} \r\n\r\n")),
             Default::default(),
         ),
+        (
+            "Label Text\n".to_owned() + &labelled(|label, text| format!("{label} {text}\n")),
+            ReadOptions { format: Some(Format::Lines), ..Default::default() },
+        ),
         (labelled(|label, text| format!("{label} {text}\r")), Default::default()),
         (labelled(|label, text| format!("__label__{label} {text}\n")), Default::default()),
         (labelled(|label, text| format!("{text}\t__label__{label}\n")), Default::default()),
@@ -166,6 +170,10 @@ fn a_model_of_one_text_takes_bare_lines() {
     // These share a first word, which is no label of the model's.
     let alike = predict(&data, "new.txt", format!("{0}\n{0}\n", TEXTS[3])).data();
     assert_eq!(rows(&alike), [expected[3].clone(), expected[3].clone()]);
+    let unnamed = labelled(|label, text| format!("{label}\t{}\n", text.replace('"', "")));
+    let unnamed =
+        train("t.tsv", unnamed, &ReadOptions { label: strings(&["column1"]), ..Default::default() }).data();
+    assert_eq!(rows(&predict(&unnamed, "new.txt", TEXTS[2]).data()), rows(&unnamed.select(&[2])));
     predict(&data, "new.csv", "review,stars\ngreat fun,5\n").refuses(&["\"text\""]);
 }
 

@@ -19,7 +19,7 @@ const MARK: &str = "__label__";
 /// The separators of tables.
 const SEPARATORS: [char; 4] = ['\t', ';', ',', '|'];
 
-/// The lines of the start of a file that are whole and not blank.
+/// The lines of the start of a file that are whole, and neither blank nor a header.
 fn whole_lines(head: &str) -> Vec<&str> {
     let whole =
         head.rsplit_once('\n').filter(|_| head.len() >= super::HEAD_BYTES).map_or(head, |(whole, _)| whole);
@@ -27,8 +27,13 @@ fn whole_lines(head: &str) -> Vec<&str> {
         .trim_start_matches('\u{feff}')
         .split(['\n', '\r'])
         .map(str::trim)
+        .skip_while(|line| is_header(line))
         .filter(|line| !line.is_empty())
         .collect()
+}
+
+fn is_header(line: &str) -> bool {
+    line.eq_ignore_ascii_case("label text")
 }
 
 /// The first word of a line, and the rest.
@@ -50,7 +55,8 @@ pub(super) fn are_labelled(head: &str) -> bool {
     let are_numbers = labels.iter().all(|label| label.split(',').all(|part| part.parse::<f64>().is_ok()));
     let are_classes = !labels.iter().any(|label| label.contains(SEPARATORS) || label.contains('"'))
         && 2 * labels.iter().collect::<HashSet<_>>().len() <= labels.len();
-    lines.len() > 1 && (are_numbers || are_classes) && mean_words(&texts) >= 2.0 && !is_table(&lines)
+    let goes_on = lines.len() > 1 || (lines.len() == 1 && head.len() >= super::HEAD_BYTES);
+    goes_on && (are_numbers || are_classes) && mean_words(&texts) >= 2.0 && !is_table(&lines)
 }
 
 /// Whether one separator cuts every line into as many cells. Commas and spaces can do so to a few sentences, so
@@ -121,9 +127,12 @@ fn has_columns(lines: &[&str], table: &TableSchema) -> bool {
                 csv::ReaderBuilder::new().delimiter(separator as u8).from_reader(line.as_bytes());
             reader.byte_headers().map_or(0, |cells| cells.len())
         };
-        SEPARATORS
-            .into_iter()
-            .any(|separator| lines.iter().take(5).all(|line| cells(line, separator) == count))
+        // In a sentence, a space follows each comma.
+        let is_row = |line: &str, separator: char| {
+            cells(line, separator) == count
+                && (separator == '\t' || line.split(separator).skip(1).any(|cell| !cell.starts_with(' ')))
+        };
+        SEPARATORS.into_iter().any(|separator| lines.iter().take(5).all(|line| is_row(line, separator)))
     };
     first.split(SEPARATORS).any(is_name) || table.unnamed_columns.is_some_and(has_as_many)
 }
@@ -168,7 +177,9 @@ fn write_table(
             number += 1;
             let line =
                 utf8(line).map_err(|cause| Error::Data(message!["{path}: line {number}: ", cause]))?.trim();
-            if line.is_empty() && (first_word_is_label || task.is_some()) {
+            if (number == 1 && is_header(line))
+                || (line.is_empty() && (first_word_is_label || task.is_some()))
+            {
                 continue;
             }
             let (labels, text) = if first_word_is_label {

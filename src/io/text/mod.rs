@@ -29,8 +29,8 @@ use crate::{Error, Observer, Result};
 /// The name that stands for standard input.
 pub(super) const STANDARD_INPUT: &str = "-";
 
-/// Enough of the start of a file to tell its format.
-const HEAD_BYTES: usize = 16 << 10;
+/// Enough of the start of a file to tell its format, even if each line is a document.
+const HEAD_BYTES: usize = 256 << 10;
 
 /// A file of a table or of LIBSVM rows.
 #[derive(Clone)]
