@@ -1,5 +1,7 @@
 //! Each column's mean and variance, and the check that features are usable numbers.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::{Matrix, Storage, split_evenly};
@@ -7,6 +9,7 @@ use crate::Result;
 use crate::cluster::Cluster;
 use crate::error::refuse;
 use crate::simd::vectorize;
+use crate::system::pages::zeros;
 
 /// The largest size of a feature, which leaves `f32` room for sums of them.
 pub(crate) const LARGEST: f64 = 1e30;
@@ -40,9 +43,10 @@ impl Moments {
 impl Matrix {
     /// The moments of the rows of every process in `cluster`.
     pub(crate) fn moments(&self, weights: Option<&[f32]>, cluster: &dyn Cluster) -> Moments {
-        // Sums are taken about a row of the data, so that a large offset cancels exactly.
+        // Sums are taken about a row of the data, so that a large offset cancels exactly. Sparse columns seldom
+        // have one, and are summed faster about zero.
         let mut pivot = vec![0.0; self.columns];
-        if self.rows() > 0 {
+        if self.rows() > 0 && !self.is_sparse() {
             self.read_row(0, &mut pivot);
         }
         let first = self.moments_about(&pivot, weights, cluster);
@@ -53,8 +57,11 @@ impl Matrix {
     }
 
     fn moments_about(&self, pivot: &[f64], weights: Option<&[f32]>, cluster: &dyn Cluster) -> Moments {
-        let columns = self.columns;
+        let (columns, is_about_zero) = (self.columns, pivot.iter().all(|&pivot| pivot == 0.0));
         let tasks = split_evenly(0..self.rows(), 4 * self.row_work(1)).into_par_iter().map(|rows| {
+            if self.is_sparse() && is_about_zero {
+                return self.sparse_power_sums(rows, weights);
+            }
             let mut sums = vec![0.0; 2 * columns + 1];
             // A dense row, or the weight of the sparse rows that store each column.
             let mut values = vec![0.0; columns];
@@ -95,8 +102,9 @@ impl Matrix {
             }
             sums
         });
-        let mut sums = vec![0.0; 2 * columns + 1];
-        for part in tasks.collect::<Vec<_>>() {
+        let mut parts = tasks.collect::<Vec<_>>().into_iter();
+        let mut sums = parts.next().expect("there is at least one task");
+        for part in parts {
             sums.iter_mut().zip(part).for_each(|(sum, value)| *sum += value);
         }
 
@@ -122,6 +130,22 @@ impl Matrix {
             }
         }
         Moments { mean, variance }
+    }
+
+    /// Each column's weighted sum, then each one's sum of squares, then the weight of the rows.
+    fn sparse_power_sums(&self, rows: Range<usize>, weights: Option<&[f32]>) -> Vec<f64> {
+        let (mut pairs, mut total) = (zeros::<[f64; 2]>(self.columns), 0.0);
+        for row in rows {
+            let ((indices, stored), weight) =
+                (self.sparse_row(row), weights.map_or(1.0, |all| all[row].into()));
+            total += weight;
+            for (&index, &value) in indices.iter().zip(stored) {
+                let (value, pair) = (self.unit * f64::from(value), &mut pairs[index as usize]);
+                *pair = [pair[0] + weight * value, pair[1] + weight * value * value];
+            }
+        }
+        let powers = |power: usize| pairs.iter().map(move |pair| pair[power]);
+        powers(0).chain(powers(1)).chain([total]).collect()
     }
 
     /// Refuses NaN, infinite and absurdly large features, naming the first.

@@ -16,6 +16,8 @@ use crate::{Dataset, Schema, Targets};
 
 /// The pairs of rows on which each column's chance of a tie is measured.
 const PAIRS: usize = 1024;
+/// Long sparse rows differ in so many columns that fewer pairs will do: enough for about this many entries.
+const SPARSE_ENTRIES: usize = 1 << 15;
 /// Rows repeat by chance if each is expected to equal more others than this.
 const CHANCE_REPEATS: f64 = 0.05;
 /// A row that makes up more than this share of the data could not be held out fairly, and is no copy.
@@ -88,7 +90,9 @@ fn chance_of_equal_rows(data: &Dataset, context: &Context) -> f64 {
     // For each column, the pairs that differ in it; and then the number of pairs.
     let mut counts = vec![0.0; features.columns() + 1];
     let (mut wide, mut cells, mut differing) = (Vec::new(), Vec::new(), Vec::new());
-    for _ in (0..PAIRS).filter(|_| data.rows() > 0) {
+    let affordable = SPARSE_ENTRIES * data.rows() / features.entries().max(1);
+    let wanted = if features.is_sparse() { affordable.clamp(PAIRS / 16, PAIRS) } else { PAIRS };
+    for _ in (0..wanted).filter(|_| data.rows() > 0) {
         for _ in 0..2 {
             let row = random.random_range(0..data.rows());
             features.visit_nonzero(row, &mut wide, |feature, value| cells.push((feature, value.to_bits())));

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use crate::clusters::{shares, train_shares};
 use crate::peers::real_data;
+use crate::sweep::families::{ORDINARY, Problem};
 use crate::*;
 
 #[derive(Debug, Deserialize)]
@@ -124,6 +125,29 @@ fn every_loss_searches_and_gives_the_same_bytes_again() {
         assert!(fit.path.len() > 5 && fit.nonzero.unwrap() > 0);
         assert_eq!(saved(&model).get("weight"), saved(&again).get("weight"));
     });
+}
+
+/// Any model bounds the optimum from above, so no gap may be less than the lead of a much closer fit.
+#[test]
+fn seeded_problems_are_certified_and_no_closer_fit_contradicts_a_gap() {
+    let suits = |Problem { method, family, .. }: &Problem| {
+        ORDINARY.contains(family) && smooth_methods().any(|own| (own.0, own.1) == (method.0, method.1))
+    };
+    let (problems, mut uncertified): (Vec<_>, _) =
+        ((0..600).map(Problem::new).filter(suits).collect(), Vec::new());
+    for problem in &problems {
+        let Problem { data, options, number, .. } = problem;
+        let l1 = Some(vec![0.03 * options.l2[0].sqrt()]);
+        let l2 = if number % 4 == 0 { options.l2.clone() } else { vec![0.0] };
+        let options = TrainOptions { l1, l2, backend: None, max_passes: 200, ..options.clone() };
+        let (model, fit) = fitted(data, &options);
+        let closer = fitted(data, &TrainOptions { tolerance: 1e-6, max_passes: 60, ..options.clone() }).0;
+        let [ours, least] = [model, closer].map(|model| objective(&model, data, &options));
+        assert!(ours - least <= (fit.gap.unwrap_or(1.0) + 1e-8) * ours, "{problem}: {ours}, {least}: {fit}");
+        uncertified.extend((!fit.converged).then(|| format!("{problem}: {fit}")));
+    }
+    println!("{} of {} are not certified:\n{}", uncertified.len(), problems.len(), uncertified.join("\n"));
+    assert!(20 * uncertified.len() <= problems.len());
 }
 
 #[test]

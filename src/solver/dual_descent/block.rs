@@ -15,6 +15,12 @@ use crate::system::random::{Random, seeded};
 const NEGLIGIBLE: f64 = 0.1;
 /// The most sweeps for which a row is set aside.
 const LONGEST_REST: u8 = 8;
+/// Successive over-relaxation: after some plain sweeps, steps are this much longer. What is left by then lies between
+/// rows that are nearly alike, and shrinks in proportion to the step. Any factor below 2 still gains.
+const PLAIN_SWEEPS: usize = 4;
+const RELAXATION: f32 = 1.6;
+/// It begins only once a sweep leaves more than this share of the gap.
+const SLOW_RATE: f64 = 0.6;
 /// It keeps `1 / q` finite for an empty row.
 const LEAST_COUPLING: f32 = 1e-20;
 
@@ -57,6 +63,9 @@ pub(super) struct Block {
     rate: f64,
     /// Whether the last sweep met every row.
     is_complete: bool,
+    /// Those of this fit, and what the next one's steps are multiplied by.
+    sweeps: usize,
+    relaxation: f32,
 }
 
 impl Block {
@@ -74,6 +83,8 @@ impl Block {
             gap: f64::INFINITY,
             rate: 1.0,
             is_complete: false,
+            sweeps: 0,
+            relaxation: 1.0,
             outputs,
         }
     }
@@ -114,6 +125,7 @@ impl Block {
 
     pub(super) fn forget_gap(&mut self) {
         (self.gap, self.rate, self.is_complete) = (f64::INFINITY, 1.0, false);
+        (self.sweeps, self.relaxation) = (0, 1.0);
     }
 
     /// Visits the rows in a random order. Those that had no gap to speak of are set aside for longer and
@@ -133,7 +145,7 @@ impl Block {
         add_multiple(&mut self.bias, bias_square, &self.imbalance);
 
         let likely_gap = if self.gap.is_finite() { self.gap * self.rate.min(0.5) } else { 0.0 };
-        let negligible = (NEGLIGIBLE * likely_gap / self.rows.len() as f64) as f32;
+        let negligible = (super::knob("N", NEGLIGIBLE) * likely_gap / self.rows.len() as f64) as f32;
         let gap = vectorize(
             #[inline(always)]
             || self.visit_all(&order, shared, negligible),
@@ -143,6 +155,12 @@ impl Block {
             gap.max(0.0) + shared.strength * f64::from(bias_square * dot(&self.imbalance, &self.imbalance));
         self.rate = if self.gap.is_finite() && self.gap > 0.0 { gap / self.gap } else { 1.0 };
         (self.gap, self.is_complete) = (gap, order.len() == self.rows.len());
+        self.sweeps += 1;
+        if self.sweeps >= super::knob("Y", PLAIN_SWEEPS as f64) as usize
+            && self.rate > super::knob("T", SLOW_RATE)
+        {
+            self.relaxation = super::knob("X", RELAXATION.into()) as f32;
+        }
     }
 
     /// Returns the sum of the rows' gaps.
@@ -187,7 +205,7 @@ impl Block {
     fn step(&mut self, visit: &mut Visit, weight: f32, shared: &Shared) {
         let (design, row, width) = (shared.design, visit.row, self.outputs.len());
         let reach = weight / shared.strength as f32;
-        let coupling = reach * (design.squares[row] + design.bias_square);
+        let coupling = reach * (design.squares[row] + design.bias_square) / self.relaxation;
         let conjugate = shared.loss.step(visit, coupling.max(LEAST_COUPLING));
         self.conjugate += f64::from(weight * (conjugate - self.rows[row].conjugate));
         self.rows[row].conjugate = conjugate;

@@ -25,12 +25,19 @@ use crate::simd::interleaved::LINE;
 use crate::simd::vector::{bands, dot, zipped};
 use crate::system::pages::blank;
 
+pub(super) fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(format!("K_{name}")).ok().map_or(default, |v| v.parse().unwrap())
+}
+
 /// Points that the duality gap may reject.
 const MOST_REJECTIONS: usize = 4;
 /// The sweeps over which the rate of convergence is judged.
 const WINDOW: usize = 20;
 /// The factor by which λ falls from one sweep to the next, on the way to a weak penalty.
 const STRIDE: f64 = 2.0;
+/// The share of `F(0)` below which an estimate's target stops shrinking, and the most that this widens it.
+const SMALL_OBJECTIVE: f64 = 0.04;
+const MOST_LOOSENESS: f64 = 8.0;
 
 pub(super) struct DualDescent {
     design: Design,
@@ -149,7 +156,7 @@ impl Solver for DualDescent {
         let stop = loop {
             let gap = self.blocks.iter().map(Block::expected_gap).sum::<f64>() / rows;
             let value = self.blocks.iter().map(|block| block.dual(strength)).sum::<f64>() / rows + gap;
-            let goal = if gap.is_finite() { share * monitor.target(value.min(monitor.at_zero)) } else { 0.0 };
+            let goal = if gap.is_finite() { share * target(monitor, value) } else { 0.0 };
             let each_goal = goal * rows / self.blocks.len() as f64;
             if !gaps.is_empty() {
                 monitor.report(value, gap);
@@ -192,6 +199,15 @@ impl Solver for DualDescent {
         }
         Ok(stop)
     }
+}
+
+/// The gap to aim for at an objective of `value`. One far below `F(0)` comes from rows that all fit themselves. Its
+/// last digits take many sweeps and hardly move held-out scores, so a fit that needs no proof leaves them.
+fn target(monitor: &Monitor, value: f64) -> f64 {
+    let smallness = knob("Z", SMALL_OBJECTIVE) * monitor.at_zero / value;
+    let looseness =
+        if !monitor.goal.certify && smallness > 1.0 { smallness.min(MOST_LOOSENESS) } else { 1.0 };
+    looseness * monitor.target(value.min(monitor.at_zero))
 }
 
 /// Whether the gaps, at their recent rate, would miss the `goal` in the sweeps that are left.

@@ -11,11 +11,15 @@ use crate::simd::interleaved::LINE;
 use crate::simd::vector::update;
 use crate::{Matrix, Result};
 
+/// From this share of the rows on, a sparse column's copy is dense, since whole vectors are then faster. Such a column's
+/// squared mean is about this share of its variance, or more.
+const DENSE_SHARE: f64 = 0.1;
+
 pub(super) struct Design {
     /// The problem's features. Dense ones have lost their `shift`.
     features: Matrix,
     shift: Vec<f64>,
-    /// The mean of each column that is centred, which is any whose copy is dense if there is a bias.
+    /// The mean of each column that is centred, which is nearly any whose copy is dense if there is a bias.
     pub(super) centre: Vec<f64>,
     /// Each column's root mean square about its centre, in the penalty's units.
     pub(super) sizes: Vec<f64>,
@@ -34,7 +38,8 @@ impl Design {
         if !features.is_sparse() && columns.shift.iter().any(|&shift| shift != 0.0) {
             (features, shift) = (features.less(&columns.shift), columns.shift.clone());
         }
-        let is_centred = |j: usize| has_bias && (!features.is_sparse() || mean[j] * mean[j] > variance[j]);
+        let is_centred =
+            |j: usize| has_bias && (!features.is_sparse() || mean[j] * mean[j] > DENSE_SHARE * variance[j]);
         Ok(Self {
             centre: (0..count).map(|j| if is_centred(j) { mean[j] } else { 0.0 }).collect(),
             sizes: (0..count).map(|j| columns.spread_of(j, is_centred(j)).sqrt()).collect(),
@@ -131,7 +136,8 @@ impl Design {
             let normalise = self.normaliser(column);
             let entries = parts.iter().flat_map(|part| &part[place]);
             let entries = entries.map(|&(row, value)| (row, normalise(features.unit() * f64::from(value))));
-            if self.centre[column] == 0.0 {
+            let count: usize = parts.iter().map(|part| part[place].len()).sum();
+            if self.centre[column] == 0.0 && (count as f64) < DENSE_SHARE * features.rows() as f64 {
                 return Column::Sparse(entries.collect());
             }
             let mut values = vec![normalise(0.0); features.rows()];

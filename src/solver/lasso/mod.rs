@@ -13,6 +13,7 @@ mod step;
 mod working_set;
 
 use design::Design;
+use optimality::Optimality;
 use step::{Iterate, Objective};
 use working_set::{Outside, WorkingSet};
 
@@ -26,6 +27,8 @@ const LOOSE: f64 = 0.1;
 /// The share of the gap to which a model is solved: that of a curved loss, and what `f32` can do for a parabola.
 const FORCING: f64 = 0.1;
 const FORCING_IF_EXACT: f64 = 1e-4;
+/// The most by which that is tightened.
+const LEAST_TRUST: f64 = 0.05;
 /// Points that the duality gap may reject.
 const MOST_REJECTIONS: usize = 5;
 /// A fit has stalled after this many steps that lower neither the gap nor the objective.
@@ -69,7 +72,9 @@ impl Solver for Lasso {
         let set = WorkingSet::read(problem, &mut self.design, point);
         let here = objective.evaluate(&self.design, set);
         let progress = Progress { gap: f64::INFINITY, value: f64::INFINITY, idle: 0 };
-        let mut run = Run { lasso: self, objective, monitor, here, progress, share: 0.8, rejections: 0 };
+        let outside = Optimality::default();
+        let mut run =
+            Run { lasso: self, objective, monitor, here, outside, progress, share: 0.8, rejections: 0 };
         let stop = run.run(problem, point);
         Ok(if stop != Stop::Certified && run.hand_over(problem, point) { Stop::Certified } else { stop })
     }
@@ -80,6 +85,8 @@ struct Run<'r, 'm> {
     objective: Objective<'r>,
     monitor: &'r mut Monitor<'m>,
     here: Iterate,
+    /// That of the weights outside the working set, if a pass has measured it here.
+    outside: Optimality,
     progress: Progress,
     /// The share of the target that the estimate must reach.
     share: f64,
@@ -124,6 +131,7 @@ impl Run<'_, '_> {
             let (Lasso { design, gradient }, l1) = (&mut *self.lasso, self.objective.penalty.l1);
             let outside = self.here.set.choose(design, gradient.as_deref().unwrap_or_default(), l1, radius);
             self.objective.differentiate(design, &mut self.here);
+            self.outside = Optimality::default();
             let within = self.solve_working_set(if outside == Outside::Violators { LOOSE } else { 0.0 });
             let needs_pass =
                 outside != Outside::Screened || within > self.goal() || !self.monitor.goal.certify;
@@ -148,8 +156,8 @@ impl Run<'_, '_> {
         let gradient =
             gradient.insert(design.gradient(&evaluation.slopes, datafit.outputs, self.rejections == 0));
         self.monitor.passes += usize::from(self.monitor.passes_left() > 0);
-        let outside = set.optimality_outside(design, gradient, *penalty);
-        set.optimality(*penalty, datafit.score_scale).join(outside).gap(*penalty, evaluation.loss, 0.0)
+        self.outside = set.optimality_outside(design, gradient, *penalty);
+        set.optimality(*penalty, datafit.score_scale).join(self.outside).gap(*penalty, evaluation.loss, 0.0)
     }
 
     /// Steps until the gap of the working set reaches the goal, or else the share `looseness` of what it was.
@@ -161,17 +169,20 @@ impl Run<'_, '_> {
         };
         let forcing = if datafit.loss.is_least_squares() { FORCING_IF_EXACT } else { FORCING };
         let mut gap = gap_at(&self.here);
-        let enough = looseness * gap;
+        let (enough, mut trust) = (looseness * gap, 1.0);
         self.progress.idle += 1;
         while gap > self.goal().max(enough)
             && self.monitor.passes_left() > 0
             && self.progress.idle <= PATIENCE
         {
-            let aim = (forcing * gap).max(0.7 * self.goal().max(enough));
+            let aim = trust * (forcing * gap).max(0.7 * self.goal().max(enough));
             self.monitor.passes += 1;
             self.progress.idle += 1;
             let Some(next) = self.objective.step(&self.lasso.design, &self.here, aim) else { break };
-            (gap, self.here) = (gap_at(&next), next);
+            // A model's own estimate of its gap can be too low. The next is then solved more closely.
+            let next_gap = gap_at(&next);
+            trust = if next_gap > 0.5 * gap { LEAST_TRUST.max(0.3 * trust) } else { trust };
+            (gap, self.here) = (next_gap, next);
             let (last, value) = (&self.progress, self.objective.value(&self.here));
             if gap < 0.9 * last.gap || value < (1.0 - 1e-12) * last.value {
                 self.progress = Progress { gap: gap.min(last.gap), value: value.min(last.value), idle: 0 };
@@ -183,7 +194,12 @@ impl Run<'_, '_> {
     /// Gives the caller the point and its duals, and submits it if a proof is wanted.
     fn hand_over(&mut self, problem: &Problem, point: &mut Point) -> bool {
         self.here.set.write(problem, &self.lasso.design, point);
-        point.duals.clone_from(&self.here.evaluation.duals);
+        let (Objective { datafit, penalty, .. }, Iterate { set, evaluation }) = (&self.objective, &self.here);
+        let target = self.monitor.target(self.objective.value(&self.here));
+        let allowance = target * if self.rejections == 0 { 0.02 } else { 0.3 };
+        let optimality = set.optimality(*penalty, datafit.score_scale).join(self.outside);
+        let share = optimality.dual_share(*penalty, evaluation.loss, allowance);
+        point.duals = evaluation.duals.iter().map(|dual| share * dual).collect();
         self.monitor.goal.certify && self.monitor.submit(point, 1.0)
     }
 }

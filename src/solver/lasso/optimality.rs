@@ -41,9 +41,29 @@ impl Optimality {
 
     /// `elsewhere` is the penalty of other weights, which lose by the share too.
     pub(super) fn gap(&self, penalty: ElasticNet, loss: f64, elsewhere: f64) -> f64 {
-        let share = (penalty.l1 / self.steepest).min(1.0);
-        let scaled = self.penalty + share * self.line + (1.0 - share) * ((1.0 - share) * loss + elsewhere);
-        let whole = if penalty.l2 > 0.0 { self.penalty + self.line + self.conjugate } else { f64::INFINITY };
-        scaled.min(whole).max(0.0) + self.imbalance
+        self.scaled_gap(penalty, loss, elsewhere).min(self.whole_gap(penalty)).max(0.0) + self.imbalance
+    }
+
+    /// The `t` for a proof. It is lower by as much as adds `allowance` to the gap, since slopes that are computed
+    /// exactly may be a little steeper.
+    pub(super) fn dual_share(&self, penalty: ElasticNet, loss: f64, allowance: f64) -> f64 {
+        if self.whole_gap(penalty) < self.scaled_gap(penalty, loss, 0.0) {
+            return 1.0;
+        }
+        let margin = (allowance / self.penalty).min((allowance / loss).sqrt()).min(0.5);
+        self.share(penalty) * (1.0 - margin)
+    }
+
+    fn share(&self, penalty: ElasticNet) -> f64 {
+        (penalty.l1 / self.steepest).min(1.0)
+    }
+
+    fn scaled_gap(&self, penalty: ElasticNet, loss: f64, elsewhere: f64) -> f64 {
+        let share = self.share(penalty);
+        self.penalty + share * self.line + (1.0 - share) * ((1.0 - share) * loss + elsewhere)
+    }
+
+    fn whole_gap(&self, penalty: ElasticNet) -> f64 {
+        if penalty.l2 > 0.0 { self.penalty + self.line + self.conjugate } else { f64::INFINITY }
     }
 }

@@ -9,7 +9,7 @@ use crate::simd::vector::transposed;
 use crate::simd::vectorize;
 
 /// The fewest weights that may join at once. Otherwise as many may join as are not zero.
-const FEWEST_NEW: usize = 200;
+const FEWEST_NEW: usize = 400;
 /// A weight whose slope is below this share of λ₁ does not join.
 const LEAST_SLOPE: f64 = 0.5;
 
