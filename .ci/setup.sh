@@ -46,6 +46,14 @@ need_embeddings() {
     mv "$CANDLE_LINEAR_BANKING.part" "$CANDLE_LINEAR_BANKING"
 }
 
+need_texts() {
+    [[ -z ${CANDLE_LINEAR_TEXTS:-} ]] || return 0
+    need_apt xz-utils
+    export CANDLE_LINEAR_TEXTS=$scratch/texts
+    mkdir -p "$CANDLE_LINEAR_TEXTS"
+    tar -xJf ../shared/data/real.tar.xz -C "$CANDLE_LINEAR_TEXTS" ./{banking77,sst2,trec,goemotions}
+}
+
 # The toolkit, with its stub in place of a driver: programs start, and find no card.
 need_cuda() {
     if [[ ! -x $cache/cuda/bin/nvcc ]]; then

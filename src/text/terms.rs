@@ -41,8 +41,13 @@ fn space_letters(letters: impl Iterator<Item = char>, spaced: &mut String) {
             }
             is_in_run = joins;
         }
-        // A capital sigma is lowered to the form that it has within a word.
-        spaced.push(if letter == 'ς' { 'σ' } else { letter });
+        spaced.push(match letter {
+            // Keyboards differ in their quotes, and a capital sigma is lowered to its form within a word.
+            '‘' | '’' => '\'',
+            '“' | '”' => '"',
+            'ς' => 'σ',
+            other => other,
+        });
     }
     spaced.push(' ');
 }

@@ -12,6 +12,7 @@ fn spaced(text: &str) -> String {
 fn words_are_found_in_any_script() {
     for (text, words) in [
         ("Isn't it  GREAT?!\r\n", " isn ' t it great ? ! "),
+        ("“Isn’t”", " \" isn ' t \" "),
         ("", " "),
         (" \t\u{0}", " "),
         ("Cafe\u{301} ＣＡＦÉ", " café café "),

@@ -9,6 +9,8 @@ use crate::message::option;
 
 /// The words of a line that are looked at. The end of a long line may be cut off.
 const WORDS: usize = 20;
+/// A file with a zero among this many first bytes is not text.
+const BINARY_BYTES: usize = 16 << 10;
 
 pub(super) fn binary_format(head: &[u8]) -> Option<Format> {
     match head {
@@ -20,7 +22,7 @@ pub(super) fn binary_format(head: &[u8]) -> Option<Format> {
 
 /// The first line that could hold a feature decides, since a table's header or row is never all `INDEX:VALUE`.
 pub(super) fn text_format(head: &[u8]) -> Result<Format> {
-    if head.contains(&0) {
+    if head[..head.len().min(BINARY_BYTES)].contains(&0) {
         refuse!(
             Data,
             [
