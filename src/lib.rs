@@ -23,7 +23,8 @@
 //! |---|---|
 //! | `formats` | `io` and `report`: tables, arrays, LIBSVM files, pictures; HTML and PNG output |
 //! | `hub` | `cifar10`, other data sets and models' files from the Hugging Face Hub |
-//! | `cli` (default) | The program, with both of the above |
+//! | `encoders` | `Encoder`: pretrained networks that embed texts and pictures |
+//! | `cli` (default) | The program, with all of the above |
 //! | `cuda` | Training and prediction on NVIDIA cards |
 //! | `mpi` | Training across processes |
 #![deny(unsafe_code, missing_docs)]
@@ -31,6 +32,8 @@
 mod basis;
 pub mod cluster;
 mod data;
+#[cfg(feature = "encoders")]
+mod encoder;
 mod error;
 #[cfg(feature = "formats")]
 pub mod io;
@@ -56,7 +59,11 @@ mod train;
 pub use basis::PatchFeatures;
 pub use data::method::{Backend, BasisKind, HeavyTails, Loss, ModelKind, Multiclass, Scale, Select};
 pub use data::predictions::{Decisions, Predictions};
-pub use data::{Column, Dataset, ImageShape, Inputs, Preference, Schema, TableSchema, Targets, Task};
+pub use data::{
+    Column, Dataset, EncoderId, ImageShape, Inputs, Preference, Schema, TableSchema, Targets, Task,
+};
+#[cfg(feature = "encoders")]
+pub use encoder::{EncodedModel, Encoder, EncoderOptions, EncoderPrecision};
 pub use error::{Error, Result};
 pub use matrix::{Element, Matrix, Storage};
 pub use message::{Message, Term};

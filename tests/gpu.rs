@@ -10,6 +10,9 @@
 mod answers;
 #[path = "library/losses/pytorch.rs"]
 mod pytorch;
+#[cfg(feature = "encoders")]
+#[path = "encoders/tiny.rs"]
+mod tiny;
 
 use anyhow::Result;
 use candle_core::{DType, Device, Tensor, Var};
@@ -25,9 +28,10 @@ const COLUMNS: usize = 13;
 const CLASSES: usize = 4;
 
 macro_rules! on_each_device {
-    ($($test:ident),+) => {
+    ($($(#[$gate:meta])* $test:ident),+) => {
         mod cpu {
             $(#[test]
+            $(#[$gate])*
             fn $test() -> anyhow::Result<()> {
                 super::$test(&candle_core::Device::Cpu)
             })+
@@ -35,6 +39,7 @@ macro_rules! on_each_device {
 
         mod card {
             $(#[test]
+            $(#[$gate])*
             #[ignore = "needs a CUDA card"]
             fn $test() -> anyhow::Result<()> {
                 let name = std::env::var("CANDLE_LINEAR_DEVICE").unwrap_or("cuda".into());
@@ -44,6 +49,8 @@ macro_rules! on_each_device {
     };
 }
 on_each_device!(
+    #[cfg(feature = "encoders")]
+    encoders,
     classifiers,
     other_tasks,
     number_types_weights_bases_and_validation,
@@ -213,5 +220,23 @@ fn tensors_that_are_on_the_device_already(device: &Device) -> Result<()> {
 
 fn tensor_losses_match_pytorch(device: &Device) -> Result<()> {
     pytorch::assert_all_agree(device);
+    Ok(())
+}
+
+/// Candle's operations on the device, against the CPU's integer kernels and the Python references.
+#[cfg(feature = "encoders")]
+fn encoders(device: &Device) -> Result<()> {
+    use candle_linear::{EncoderOptions, EncoderPrecision};
+    for family in tiny::FAMILIES {
+        let options = EncoderOptions { precision: Some(EncoderPrecision::I16), ..Default::default() };
+        let on_cpu = tiny::embed(&tiny::open(family, &options)?)?;
+        let options =
+            EncoderOptions { precision: Some(EncoderPrecision::F32), device: device.clone(), side: None };
+        let encoder = tiny::open(family, &options)?;
+        let on_device = tiny::embed(&encoder)?;
+        assert!(on_device.device().same_device(device));
+        assert!(tiny::error(&on_device, &on_cpu)? < 2e-3, "{family}");
+        assert!(tiny::error_from_python(&encoder, family)? < 1e-2, "{family}");
+    }
     Ok(())
 }

@@ -14,11 +14,11 @@ use crate::predictions::{Extra, Table};
 use crate::report;
 
 pub fn predict(arguments: Predict, console: &Console) -> anyhow::Result<()> {
-    let Application { data: sources, device, columns, .. } = &arguments.application;
+    let Application { data: sources, device, .. } = &arguments.application;
     let (device, model) = (open_device(device)?, arguments.application.load()?);
     arguments.out.iter().try_for_each(|out| check_output(out, sources))?;
     let (inputs, outputs) = (model.inputs(), model.output_names());
-    let reading = columns.read_options(inputs.task);
+    let reading = arguments.application.reading(&model, &device, &|event: Event| console.observe(event))?;
     let destination = arguments.out.as_deref().unwrap_or(Path::new("standard output"));
     let unwritable = |cause| Error::Io { path: destination.to_owned(), cause };
     let write = |out: &mut dyn Write| {
@@ -57,10 +57,10 @@ pub fn check_output(out: &Path, sources: &[PathBuf]) -> anyhow::Result<()> {
 }
 
 pub fn eval(arguments: Eval, console: &Console) -> anyhow::Result<()> {
-    let Application { model: model_file, data: sources, device, columns, .. } = &arguments.application;
+    let Application { model: model_file, data: sources, device, .. } = &arguments.application;
     arguments.report.iter().try_for_each(|page| report::check(page, model_file))?;
     let (device, model) = (open_device(device)?, arguments.application.load()?);
-    let reading = columns.read_options(model.inputs().task);
+    let reading = arguments.application.reading(&model, &device, &|event: Event| console.observe(event))?;
     let Some(page) = &arguments.report else {
         let metrics = console
             .with_warnings_last(|observer| model.evaluate_files(sources, &reading, &device, observer))?;

@@ -40,7 +40,7 @@ impl Console {
             Event::Warning(text) => self.say("warning", &spell(text)),
             _ if self.bar.is_hidden() => {}
             Event::Step { job, done, total } => {
-                style("{msg} {wide_bar} {percent:>3}% {elapsed}");
+                style("{msg} {wide_bar} {percent:>3}% {eta} left");
                 self.bar.update(|state| {
                     state.set_len(total);
                     state.set_pos(done);

@@ -29,6 +29,8 @@ fn flag(name: &str) -> String {
         "balanced" => "--class-weight",
         "ReadOptions::labels" => "--labels FILE.npy, or --test-labels for --test",
         "Purpose::Evaluate" => "--test",
+        "EncoderOptions::side" => "--encoder-side",
+        "EncoderOptions::precision" => "--encoder-precision",
         "Report" => "`eval --report`",
         field => return format!("--{}", field.replace('_', "-")),
     }

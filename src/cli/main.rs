@@ -3,6 +3,7 @@
 mod apply;
 mod args;
 mod console;
+mod embed;
 mod flags;
 mod inspect;
 mod launch;
@@ -53,6 +54,7 @@ fn run(arguments: Arguments, launch: &Launch, console: &Console) -> anyhow::Resu
         Command::Train(arguments) => train::run(&arguments, launch.cluster(), console),
         Command::Predict(arguments) => apply::predict(arguments, console),
         Command::Eval(arguments) => apply::eval(arguments, console),
+        Command::Embed(arguments) => embed::embed(&arguments, console),
         Command::Inspect(arguments) => inspect::inspect(arguments, console),
     }
 }

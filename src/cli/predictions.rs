@@ -5,7 +5,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use candle_linear::io::Block;
-use candle_linear::{Decisions, Error, Inputs, Predictions, Schema};
+use candle_linear::{Decisions, Error, Inputs, Predictions};
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 use serde_json::json;
@@ -93,7 +93,7 @@ pub fn inert(text: &str) -> Cow<'_, str> {
 
 impl Table<'_> {
     fn name_column(&self) -> &'static str {
-        if matches!(self.inputs.schema, Schema::Image(_)) { "file" } else { "id" }
+        if self.inputs.schema.is_of_pictures() { "file" } else { "id" }
     }
 
     fn answer(&self, row: usize) -> Answer<'_> {

@@ -62,6 +62,8 @@ fn read(
         find_id,
         skip_text,
         find_label_sets,
+        encoder: arguments.encoder(observer)?,
+        no_cache: arguments.running.no_cache,
         ..arguments.columns.read_options(arguments.task())
     };
     let mut splits = io::read_training(&arguments.data, &reading, observer)?;

@@ -8,7 +8,7 @@ mod targets;
 mod task;
 
 pub(crate) use classes::sort_names;
-pub use schema::{Column, ImageShape, Inputs, Schema, TableSchema};
+pub use schema::{Column, EncoderId, ImageShape, Inputs, Schema, TableSchema};
 pub(crate) use targets::pick;
 pub use targets::{Preference, Targets};
 pub use task::Task;

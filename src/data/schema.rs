@@ -32,6 +32,8 @@ pub enum Schema {
     Array,
     /// Pixels over 255, in channel, row, column order.
     Image(ImageShape),
+    /// A pretrained network's embedding of a picture.
+    Embedding(EncoderId),
     /// Named columns.
     Table(TableSchema),
     /// A LIBSVM file.
@@ -59,6 +61,29 @@ impl ImageShape {
     }
 }
 
+/// Which pretrained network made a model's features. The model holds this in place of the network's weights.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EncoderId {
+    /// A repository on the Hugging Face Hub, or the absolute path of a folder.
+    pub name: String,
+    /// The repository's commit. A folder has none.
+    pub revision: Option<String>,
+    /// A SHA-256 of its weights and settings.
+    pub checksum: String,
+    /// The numbers in an embedding.
+    pub width: usize,
+    /// The side in pixels that pictures are brought to. An encoder of text has none.
+    pub side: Option<usize>,
+}
+
+impl std::fmt::Display for EncoderId {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}", self.name)?;
+        self.side.map_or(Ok(()), |side| write!(f, " at {side} pixels"))
+    }
+}
+
 /// A table's columns and their roles.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -81,6 +106,9 @@ pub struct TableSchema {
     /// For each column that had dates like `31/01/2024` or `1/31/2024`, whether the day came first.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub day_first: BTreeMap<String, bool>,
+    /// The network that embeds its texts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encoder: Option<EncoderId>,
 }
 
 /// One column of a table and the features that it gives.
@@ -116,6 +144,13 @@ pub enum Column {
         /// The terms seen in training.
         vocabulary: Vocabulary,
     },
+    /// One feature for each number of a text's embedding by the table's encoder.
+    Embedding {
+        /// The column's name.
+        name: String,
+        /// The numbers in an embedding.
+        length: usize,
+    },
     /// One feature for each number of a list, such as an embedding.
     List {
         /// The column's name.
@@ -132,6 +167,7 @@ impl Column {
         | Self::Time { name, .. }
         | Self::Text { name, .. }
         | Self::FreeText { name, .. }
+        | Self::Embedding { name, .. }
         | Self::List { name, .. }) = self;
         name
     }
@@ -142,7 +178,7 @@ impl Column {
             Self::Number { .. } | Self::Time { .. } => 1,
             Self::Text { categories, .. } => categories.len(),
             Self::FreeText { vocabulary, .. } => vocabulary.size(),
-            Self::List { length, .. } => *length,
+            Self::Embedding { length, .. } | Self::List { length, .. } => *length,
         }
     }
 }
@@ -152,11 +188,26 @@ impl Schema {
     pub fn features(&self) -> Option<usize> {
         match self {
             Self::Image(shape) => Some(shape.features()),
+            Self::Embedding(encoder) => Some(encoder.width),
             Self::Table(table) => {
                 Some(table.columns.iter().map(Column::features).fold(0, usize::saturating_add))
             }
             Self::Array | Self::Sparse { .. } => None,
         }
+    }
+
+    /// The pretrained network that the features come from, if any do.
+    pub fn encoder(&self) -> Option<&EncoderId> {
+        match self {
+            Self::Embedding(encoder) => Some(encoder),
+            Self::Table(table) => table.encoder.as_ref(),
+            Self::Array | Self::Image(_) | Self::Sparse { .. } => None,
+        }
+    }
+
+    /// Whether the rows are pictures, as pixels or embedded.
+    pub fn is_of_pictures(&self) -> bool {
+        matches!(self, Self::Image(_) | Self::Embedding(_))
     }
 
     /// A table's columns, each with its features. Other data has none.
@@ -195,11 +246,13 @@ impl Schema {
                         Column::FreeText { name, vocabulary } => {
                             return name.clone() + &vocabulary.feature_name(rest);
                         }
-                        Column::List { name, .. } => return format!("{name}[{rest}]"),
+                        Column::Embedding { name, .. } | Column::List { name, .. } => {
+                            return format!("{name}[{rest}]");
+                        }
                     }
                 }
             }
-            Self::Array | Self::Image(_) => {}
+            Self::Array | Self::Image(_) | Self::Embedding(_) => {}
         }
         format!("x{rest}")
     }

@@ -6,6 +6,7 @@ use std::path::Path;
 use candle_core::Device;
 
 use super::blocks::Blocks;
+use super::embed::Embedder;
 use super::options::{Purpose, ReadOptions};
 use super::request::Request;
 use super::table;
@@ -49,7 +50,8 @@ impl Model {
                 "the model was not trained on a table, so its features have no names; pass a `Matrix`"
             )
         };
-        self.predict(&table::read_row(cells, trained, observer)?)
+        let embedder = Embedder::uncached(self, observer)?;
+        self.predict(&table::read_row(cells, trained, embedder.as_ref(), observer)?)
     }
 
     /// Answers the rows of a delimited table in UTF-8, which is held in memory.
@@ -57,7 +59,9 @@ impl Model {
         const NAME: &str = "the CSV text";
         let (mut text, options) = (Vec::new(), ReadOptions::default());
         csv.read_to_end(&mut text).map_err(Error::io(Path::new(NAME)))?;
-        let request = Request::new(Purpose::Predict(&self.inputs), &options, observer)?;
+        let embedder = Embedder::uncached(self, observer)?;
+        let request =
+            Request::new(Purpose::Predict(&self.inputs), &options, observer)?.with(embedder.as_ref());
         self.predict(&table::read(&[RowFile::from_csv(NAME, text)], &request)?.features)
     }
 
@@ -72,7 +76,9 @@ impl Model {
         observer: Observer,
         mut visit: impl FnMut(Block) -> Result<()>,
     ) -> Result<()> {
-        let request = Request::new(Purpose::Predict(&self.inputs), options, observer)?;
+        let purpose = Purpose::Predict(&self.inputs);
+        let embedder = Embedder::open(purpose, options, Some((self, device)), observer)?;
+        let request = Request::new(purpose, options, observer)?.with(embedder.as_ref());
         Job::open(self, sources, keep, device, &request)?.run(&request, &mut visit)
     }
 
@@ -87,7 +93,9 @@ impl Model {
         device: &Device,
         observer: Observer,
     ) -> Result<Metrics> {
-        let request = Request::new(Purpose::Evaluate(&self.inputs), options, observer)?;
+        let purpose = Purpose::Evaluate(&self.inputs);
+        let embedder = Embedder::open(purpose, options, Some((self, device)), observer)?;
+        let request = Request::new(purpose, options, observer)?.with(embedder.as_ref());
         let (job, mut evaluation) =
             (Job::open(self, sources, &[], device, &request)?, Evaluation::new(&self.inputs));
         let (mut held, mut scores) = (Some(Vec::new()), 0);

@@ -25,6 +25,10 @@ mod source;
 mod apply;
 mod blocks;
 
+// Texts and pictures through a pretrained network.
+#[cfg_attr(not(feature = "encoders"), path = "embed/absent.rs")]
+mod embed;
+
 // A reader for each form.
 mod arrays;
 mod cifar;
@@ -53,6 +57,9 @@ use std::io::Write;
 use std::path::Path;
 
 pub use apply::Block;
+use embed::Embedder;
+#[cfg(feature = "encoders")]
+pub use embed::{embed_files, save_embeddings};
 use form::Form;
 #[cfg(feature = "hub")]
 pub use hub::fetch_model_file;
@@ -60,9 +67,10 @@ pub use options::{Format, Purpose, ReadOptions};
 use rayon::prelude::*;
 use request::Request;
 pub use share::Share;
-use source::Entry;
+use source::{Entry, Source};
 
-use crate::message::message;
+use crate::error::refuse;
+use crate::message::{message, option};
 use crate::system::files;
 use crate::{Dataset, Error, Observer, Result, Schema};
 
@@ -86,14 +94,20 @@ pub fn read_training(
 ) -> Result<Splits> {
     let request = Request::new(Purpose::Train, options, observer)?;
     let source = locate::find(sources, &request)?;
-    let train = read_split(source.form, source.training()?, &request)?;
+    let embedder = Embedder::open(Purpose::Train, options, None, observer)?;
+    read_splits(&source, &request.with(embedder.as_ref()))
+}
+
+fn read_splits(source: &Source, request: &Request) -> Result<Splits> {
+    let train = read_split(source.form, source.training()?, request)?;
     let mut test = None;
     if !source.test.is_empty() && request.share.rank == 0 {
-        if let Some(reason) = source.why_untestable(&request) {
+        if let Some(reason) = source.why_untestable(request) {
             request.warn(message!["the test split is not used, because ", reason]);
         } else {
             let inputs = train.inputs();
-            let request = Request::new(Purpose::Evaluate(&inputs), options, observer)?;
+            let request = Request::new(Purpose::Evaluate(&inputs), request.options, request.observer)?
+                .with(request.embedder);
             test = Some(read_split(source.form, &source.test, &request)?);
         }
     }
@@ -109,7 +123,8 @@ pub fn read(
 ) -> Result<Dataset> {
     let request = Request::new(purpose, options, observer)?;
     let source = locate::find(sources, &request)?;
-    read_split(source.form, source.split_for(&request)?, &request)
+    let embedder = Embedder::open(purpose, options, None, observer)?;
+    read_split(source.form, source.split_for(&request)?, &request.with(embedder.as_ref()))
 }
 
 /// Has `write` write a file, which replaces any at `path` only once it is complete. A device or a named pipe is
@@ -146,6 +161,12 @@ pub fn digits() -> Splits {
 fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Dataset> {
     let options = request.options;
     form.check_options(options)?;
+    if request.embedder.is_some() && request.is_training() && matches!(form, Form::Arrays | Form::Libsvm) {
+        refuse!(
+            Options,
+            [option("encoder"), " is for pictures and text, not for ", form.name(), "; leave it out"]
+        );
+    }
     let paths: Vec<_> = entries.iter().map(|entry| entry.path.clone()).collect();
     let open = || parallel::in_order(entries.par_iter().map(|entry| entry.open(request)));
     let mut data = match form {
@@ -161,6 +182,13 @@ fn read_split(form: Form, entries: &[Entry], request: &Request) -> Result<Datase
         Form::Text | Form::Parquet => request.share.keep(table::read(&open()?, request)?)?,
         Form::Libsvm => request.share.keep(libsvm::read(&open()?, request)?)?,
     };
+    if let Schema::Image(shape) = data.schema
+        && let Some(embedder) = request.picture_embedder()?
+    {
+        let mut rows = embedder.rows(data.rows(), request.observer);
+        rows.extend(data.rows(), |row| embedder.pixels(data.features.dense_row(row), shape))?;
+        data = pixels::embedded_rows(rows.finish()?, embedder, data.targets);
+    }
     if let Some(pairs) = options.pairs.as_ref().filter(|_| request.task().is_some()) {
         let ids = data.row_names().filter(|_| matches!(data.schema, Schema::Table(_)));
         let pairs = text::RowFile::open(pairs, None, options.encoding.as_deref(), request.observer)?;

@@ -47,6 +47,13 @@ pub struct ReadOptions {
     /// The WHATWG label of the encoding of text files, such as `windows-1252`. By default UTF-8. A byte-order
     /// mark takes precedence.
     pub encoding: Option<String>,
+    /// A pretrained network whose embeddings of the pictures, or of a table's free text, are the features. Rows for a
+    /// model need none: the model's own is loaded, and any other must have the same weights.
+    #[cfg(feature = "encoders")]
+    pub encoder: Option<crate::Encoder>,
+    /// Whether to leave the cache of embeddings alone.
+    #[cfg(feature = "encoders")]
+    pub no_cache: bool,
     /// Keep only one process's share of the training rows.
     pub share: Option<Share>,
 }
@@ -101,4 +108,14 @@ pub enum Purpose<'a> {
     Evaluate(&'a Inputs),
     /// To predict: features are made as they were in training, and targets are not read.
     Predict(&'a Inputs),
+}
+
+impl<'a> Purpose<'a> {
+    /// What the model expects, unless it is yet to be trained.
+    pub(super) fn inputs(self) -> Option<&'a Inputs> {
+        match self {
+            Self::Train => None,
+            Self::Evaluate(inputs) | Self::Predict(inputs) => Some(inputs),
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::embed::Embedder;
 use super::options::{Purpose, ReadOptions};
 use super::share::Share;
 use crate::error::refuse;
@@ -18,6 +19,8 @@ pub(super) struct Request<'a> {
     pub observer: Observer<'a>,
     /// The rows in earlier blocks.
     pub rows_before: usize,
+    /// What turns pictures or texts into features, if they are embedded.
+    pub embedder: Option<&'a Embedder>,
 }
 
 impl<'a> Request<'a> {
@@ -26,7 +29,7 @@ impl<'a> Request<'a> {
         if share.rank >= share.size {
             refuse!(Options, "rank {} is not among {} processes numbered from 0", share.rank, share.size);
         }
-        let request = Self { purpose, options, share, observer, rows_before: 0 };
+        let request = Self { purpose, options, share, observer, rows_before: 0, embedder: None };
         if options.pairs.is_some() && share.size > 1 {
             refuse!(
                 Options,
@@ -42,12 +45,24 @@ impl<'a> Request<'a> {
         Ok(request)
     }
 
+    pub fn with(self, embedder: Option<&'a Embedder>) -> Self {
+        Self { embedder, ..self }
+    }
+
+    /// The embedder, if there is one, for rows that are pictures.
+    pub fn picture_embedder(&self) -> Result<Option<&'a Embedder>> {
+        if let Some(id) = self.embedder.map(Embedder::id).filter(|id| id.side.is_none()) {
+            refuse!(
+                Options,
+                "{id} takes text, but the rows are pictures; pass a table, or choose another encoder"
+            );
+        }
+        Ok(self.embedder)
+    }
+
     /// What the model expects, unless it is yet to be trained.
     pub fn inputs(&self) -> Option<&'a Inputs> {
-        match self.purpose {
-            Purpose::Train => None,
-            Purpose::Evaluate(inputs) | Purpose::Predict(inputs) => Some(inputs),
-        }
+        self.purpose.inputs()
     }
 
     /// The model's classes or outputs, or none if it is yet to be trained.

@@ -36,6 +36,7 @@ impl fmt::Display for Model {
             Schema::Image(shape) => {
                 format!(" (pixel / 255 of {} × {} × {})", shape.channels, shape.height, shape.width)
             }
+            Schema::Embedding(_) => " (a picture's embedding)".to_owned(),
             Schema::Table(table) => format!(" (from {} table columns)", table.columns.len()),
             Schema::Sparse { first_index } => format!(" (sparse, from index {first_index})"),
         };
@@ -47,6 +48,11 @@ impl fmt::Display for Model {
                 "text",
                 format!("column {name:?} gives the TF-IDF of {terms} terms, learnt from {texts} texts"),
             )?;
+        }
+        if let Some(encoder) = schema.encoder() {
+            let revision = encoder.revision.iter().map(|commit| format!(", revision {commit:.12}"));
+            let (revision, checksum) = (revision.collect::<String>(), &encoder.checksum);
+            line(f, "encoder", format!("{encoder}{revision}, checksum {checksum:.12}"))?;
         }
         if !self.thresholds.is_empty() {
             let answer =

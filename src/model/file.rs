@@ -12,7 +12,7 @@ use crate::system::files;
 use crate::{Error, Inputs, Result, Task};
 
 /// The newest format. A file is written in the oldest that has all its steps.
-const FORMAT_VERSION: u64 = 4;
+const FORMAT_VERSION: u64 = 5;
 
 #[derive(Serialize, Deserialize)]
 struct Description {
@@ -44,6 +44,7 @@ impl Model {
             Predictor::RiskScore(score) => Settings::RiskScore(score.clone()),
         };
         let format_version = match &self.predictor {
+            _ if self.inputs.schema.encoder().is_some() => 5,
             _ if self.inputs.schema.has_free_text() => 4,
             _ if !self.thresholds.is_empty() || !self.prefix.is_empty() => 3,
             Predictor::Linear(Linear { settings, .. })
@@ -141,6 +142,6 @@ impl Model {
         if threshold::check(&thresholds, &inputs).is_err() {
             refuse!(Model, "the metadata's thresholds do not suit its classes; the file is damaged");
         }
-        Ok(Self { inputs, predictor, thresholds, prefix })
+        Ok(Self { inputs, predictor, thresholds, prefix, kept: Default::default() })
     }
 }

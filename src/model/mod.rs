@@ -36,6 +36,15 @@ pub struct Model {
     pub(crate) thresholds: Vec<f64>,
     /// What comes before the name of every tensor in its file.
     pub(crate) prefix: String,
+    #[cfg_attr(not(feature = "encoders"), expect(dead_code))]
+    pub(crate) kept: Kept,
+}
+
+/// What a model loads when it is first needed.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Kept {
+    #[cfg(feature = "encoders")]
+    pub(crate) encoder: std::sync::OnceLock<crate::Encoder>,
 }
 
 #[derive(Clone, Debug)]

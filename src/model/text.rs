@@ -36,6 +36,12 @@ impl Model {
             Schema::Table(table) if let [Column::FreeText { vocabulary, .. }] = &table.columns[..] => {
                 self.predict(&vocabulary.features(texts))
             }
+            #[cfg(feature = "encoders")]
+            Schema::Table(table) if let [Column::Embedding { .. }] = table.columns[..] => {
+                let encoder = self.encoder_in_use(&|_| {})?;
+                let embeddings = encoder.tokens(texts)?.apply(&encoder)?;
+                self.predict(&crate::Matrix::from_tensor(&embeddings)?)
+            }
             _ => refuse!(
                 Model,
                 "this model takes more than one free text, or none; use `predict_row` or `predict`"

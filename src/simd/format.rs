@@ -174,14 +174,14 @@ pub(super) fn even_runs(count: usize, most: usize) -> Vec<std::ops::Range<usize>
 
 /// Zeroed floats that start on a cache line, so that no vector load straddles two.
 #[derive(Clone)]
-pub(super) struct Aligned(Vec<Line>);
+pub(crate) struct Aligned(Vec<Line>);
 
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
 struct Line([f32; 16]);
 
 impl Aligned {
-    pub(super) fn zeros(len: usize) -> Self {
+    pub(crate) fn zeros(len: usize) -> Self {
         Self(crate::system::pages::zeros(len.div_ceil(16)))
     }
 }

@@ -92,6 +92,24 @@ pub(super) trait Isa {
         fill::<Self, [f64; 8]>(spill::<Self, [f64; 8]>(value).map(f64::abs))
     }
 
+    /// In each lane, the low 16 bits of `low` below those of `high`.
+    #[inline(always)]
+    unsafe fn join_halves(low: Self::Vector, high: Self::Vector) -> Self::Vector {
+        let [low, high]: [[u32; 16]; 2] = [spill::<Self, _>(low), spill::<Self, _>(high)];
+        fill::<Self, [u32; 16]>(from_fn(|lane| low[lane] & 0xffff | high[lane] << 16))
+    }
+    /// The float whose biased exponent is the low bits of each lane.
+    #[inline(always)]
+    unsafe fn to_exponent(value: Self::Vector) -> Self::Vector {
+        fill::<Self, [u32; 16]>(spill::<Self, [u32; 16]>(value).map(|bits| bits << 23))
+    }
+    /// Lane `i` takes lane `i ^ distance`. The distance is a power of two below `LANES`.
+    #[inline(always)]
+    unsafe fn swap_lanes(value: Self::Vector, distance: usize) -> Self::Vector {
+        let lanes: [f32; 16] = spill::<Self, _>(value);
+        fill::<Self, [f32; 16]>(from_fn(|lane| lanes[lane ^ distance]))
+    }
+
     /// The same eight bytes in every pair of lanes.
     unsafe fn splat_u64(value: u64) -> Self::Vector;
     /// Adds to each `u64` of `sum` the absolute differences of the eight bytes in that pair of lanes.
@@ -100,7 +118,7 @@ pub(super) trait Isa {
 
 /// A vector's bytes, padded with zeros to 64.
 #[inline(always)]
-unsafe fn spill<I: Isa + ?Sized, T: Pod>(value: I::Vector) -> T {
+pub(super) unsafe fn spill<I: Isa + ?Sized, T: Pod>(value: I::Vector) -> T {
     let mut lanes = [0f32; 16];
     I::store(lanes.as_mut_ptr(), value);
     cast(lanes)
@@ -108,7 +126,7 @@ unsafe fn spill<I: Isa + ?Sized, T: Pod>(value: I::Vector) -> T {
 
 /// A vector of the first of 64 bytes.
 #[inline(always)]
-unsafe fn fill<I: Isa + ?Sized, T: Pod>(bytes: T) -> I::Vector {
+pub(super) unsafe fn fill<I: Isa + ?Sized, T: Pod>(bytes: T) -> I::Vector {
     I::load(cast::<T, [f32; 16]>(bytes).as_ptr())
 }
 
@@ -213,6 +231,12 @@ impl InstructionSet {
     /// Whether integer products are faster than floats. Only x86 does several in one lane at once.
     pub(crate) fn favours_pairs(self) -> bool {
         cfg!(test) || (cfg!(target_arch = "x86_64") && self.0 != Kind::Portable)
+    }
+
+    /// Whether long sums of products of bytes are faster still, as they are with AVX-512.
+    #[cfg(any(test, feature = "encoders"))]
+    pub(crate) fn favours_bytes(self) -> bool {
+        self.lanes() == 16
     }
 
     #[inline(always)]

@@ -7,20 +7,31 @@
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn, clippy::needless_range_loop)]
 
 mod ahead;
+#[cfg(any(test, feature = "encoders"))]
+pub(crate) mod attention;
 mod coarse;
 pub(crate) mod correlate;
 pub(crate) mod distances;
 mod format;
+#[cfg(any(test, feature = "encoders"))]
+pub(crate) mod gelu;
 pub(crate) mod interleaved;
 mod isa;
+#[cfg_attr(not(feature = "encoders"), allow(dead_code))]
+mod lanes;
 pub(crate) mod math;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+#[cfg(test)]
+mod network_tests;
+mod outer;
+mod panel;
 mod panels;
 pub(crate) mod patches;
 mod portable;
 mod precise;
 pub(crate) mod real;
+mod rotation;
 mod scores;
 mod sparse;
 mod staged;
@@ -44,3 +55,5 @@ pub(crate) use scores::Factors;
 pub(crate) use sparse::{SparseFactors, SparseRow, SparseTotals};
 pub(crate) use staged::Staged;
 pub(crate) use totals::Totals;
+#[cfg(feature = "encoders")]
+pub(crate) use {format::Aligned, staged::TILE_ROWS};

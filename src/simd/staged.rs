@@ -1,6 +1,7 @@
-//! A block of rows as [`Panels`](super::Panels) reads it: floats, or 16-bit integers with a scale for each row.
+//! A block of rows as [`Panels`](super::Panels) reads it: floats, or integers with a scale for each row.
 
 use super::format::{Aligned, Format, FormatKernel};
+use super::rotation::Round;
 use super::{InstructionSet, Isa, Layout, Precision, Rows, Stored, math};
 
 /// The most 32-bit words of a row that are multiplied in one run. Their weights then stay in L2.
@@ -8,12 +9,20 @@ pub(super) const RUN: usize = 512;
 /// Words from one staged row to the next. The extra cache line spreads the rows over the cache's sets.
 pub(super) const STRIDE: usize = RUN + 16;
 /// Rows in a register tile.
-pub(super) const TILE_ROWS: usize = 6;
+pub(crate) const TILE_ROWS: usize = 6;
 
 /// The Euclidean length that a run of features is scaled to. Rounding `2 · RUN` numbers adds at most 16 to
 /// it, so each fits an `i16`. Weights may be twice as long: by the Cauchy-Schwarz inequality, a dot product
 /// still fits an `i32`.
 pub(super) const LENGTH: f32 = 32_750.0;
+
+/// The numbers in a 32-bit word: an `f32`, two `i16` or four bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Word {
+    Float = 1,
+    Pair = 2,
+    Quad = 4,
+}
 
 /// One run of columns of some rows. It is reused from block to block.
 pub(crate) struct Staged {
@@ -33,6 +42,16 @@ impl Staged {
     pub(super) fn fill(&mut self, set: InstructionSet, rows: &Rows, run: Run) {
         assert!(rows.len() <= self.scales.len() && run.length <= RUN * if run.is_paired { 2 } else { 1 });
         Layout::new(set, run.stored, run.length, Precision::Full).run(Fill { staged: self, rows, run });
+    }
+
+    /// Takes a column of each row of `f32` for each of `factors`, from `first` on, as rotated bytes.
+    pub(super) fn fill_rotated(&mut self, set: InstructionSet, rows: &Rows, first: usize, factors: &[f32]) {
+        assert!(rows.len() <= self.scales.len());
+        let rows = rows.iter().map(|row| bytemuck::cast_slice::<u8, f32>(row));
+        let runs = rows.map(|row| &row[first..row.len().min(first + factors.len())]);
+        let bytes =
+            self.words.as_chunks_mut::<STRIDE>().0.iter_mut().map(|row| bytemuck::cast_slice_mut(row));
+        set.run(Round { factors, rows: runs.zip(bytes.zip(&mut self.scales)) });
     }
 }
 

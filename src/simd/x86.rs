@@ -136,6 +136,15 @@ impl Isa for Avx2 {
         _mm256_andnot_ps(Self::splat_u64(1 << 63), value)
     }
     #[inline(always)]
+    unsafe fn join_halves(low: __m256, high: __m256) -> __m256 {
+        let high = _mm256_slli_epi32::<16>(_mm256_castps_si256(high));
+        _mm256_castsi256_ps(_mm256_blend_epi16::<0xaa>(_mm256_castps_si256(low), high))
+    }
+    #[inline(always)]
+    unsafe fn to_exponent(value: __m256) -> __m256 {
+        _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(value)))
+    }
+    #[inline(always)]
     unsafe fn splat_u64(value: u64) -> __m256 {
         _mm256_castsi256_ps(_mm256_set1_epi64x(value as i64))
     }
@@ -250,6 +259,24 @@ impl Isa for Avx512 {
     #[inline(always)]
     unsafe fn abs_f64(value: __m512) -> __m512 {
         _mm512_castpd_ps(_mm512_abs_pd(_mm512_castps_pd(value)))
+    }
+    #[inline(always)]
+    unsafe fn join_halves(low: __m512, high: __m512) -> __m512 {
+        let high = _mm512_slli_epi32::<16>(_mm512_castps_si512(high));
+        _mm512_castsi512_ps(_mm512_mask_blend_epi16(0xaaaa_aaaa, _mm512_castps_si512(low), high))
+    }
+    #[inline(always)]
+    unsafe fn to_exponent(value: __m512) -> __m512 {
+        _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(value)))
+    }
+    #[inline(always)]
+    unsafe fn swap_lanes(value: __m512, distance: usize) -> __m512 {
+        match distance {
+            1 => _mm512_permute_ps::<0xb1>(value),
+            2 => _mm512_permute_ps::<0x4e>(value),
+            4 => _mm512_shuffle_f32x4::<0xb1>(value, value),
+            _ => _mm512_shuffle_f32x4::<0x4e>(value, value),
+        }
     }
     #[inline(always)]
     unsafe fn splat_u64(value: u64) -> __m512 {

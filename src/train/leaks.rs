@@ -28,7 +28,9 @@ pub(super) fn warn(data: &Dataset, context: &Context) {
     let columns: Vec<_> = data
         .schema
         .columns()
-        .filter(|(column, _)| !matches!(column, Column::List { .. } | Column::FreeText { .. }))
+        .filter(|(column, _)| {
+            !matches!(column, Column::List { .. } | Column::Embedding { .. } | Column::FreeText { .. })
+        })
         .collect();
     if columns.is_empty()
         || columns.len() + data.schema.vocabularies().count() < 2

@@ -108,7 +108,7 @@ pub fn train_with(
     let concluded = held_out.map(|held_out| held_out.conclude(&data, places.as_deref(), &context));
     let (validation, thresholds) = concluded.transpose()?.unzip();
     let thresholds = thresholds.unwrap_or_else(|| Threshold::fixed(options.threshold));
-    let model = Model { inputs, predictor, thresholds, prefix: String::new() };
+    let model = Model { inputs, predictor, thresholds, prefix: String::new(), kept: Default::default() };
     if let Some(doubt) = validation.as_ref().and_then(Validation::doubt) {
         observer(Event::Warning(&doubt.into()));
     }
@@ -152,7 +152,7 @@ impl<'a> Context<'a> {
         let shares_a_unit = match &data.schema {
             Schema::Image(_) | Schema::Sparse { .. } => true,
             Schema::Array => data.features.is_sparse(),
-            Schema::Table(_) => false,
+            Schema::Table(_) | Schema::Embedding(_) => false,
         };
         self.options.scale.map_or(!shares_a_unit, |scale| scale != Scale::None)
     }

@@ -105,6 +105,7 @@ impl HeldOut {
             predictor,
             thresholds: thresholds.clone(),
             prefix: String::new(),
+            kept: Default::default(),
         };
         let out_of_fold = OutOfFold {
             rows: folds.held_rows().into_iter().map(|row| places.map_or(row, |places| places[row])).collect(),

@@ -163,10 +163,9 @@ impl Search<'_> {
     fn may_skip_standardising(&self, plain: &Recipe) -> bool {
         let (Self { data, context, .. }, options) = (self, self.context.options);
         let is_open = options.scale.is_none() && options.l2.is_empty() && plain.scale != Scale::None;
-        let has_numbers_only = data
-            .schema
-            .columns()
-            .all(|(column, _)| matches!(column, Column::Number { .. } | Column::List { .. }));
+        let has_numbers_only = data.schema.columns().all(|(column, _)| {
+            matches!(column, Column::Number { .. } | Column::List { .. } | Column::Embedding { .. })
+        });
         if !is_open
             || !has_numbers_only
             || self.judge.settings.basis != BasisKind::None

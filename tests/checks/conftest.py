@@ -3,6 +3,7 @@
 CANDLE_LINEAR_DATA is a folder with `cifar-10-batches-bin` and `fashion-{train,test}.safetensors`.
 CANDLE_LINEAR_BANKING is the folder that `embed_banking77.py` writes.
 CANDLE_LINEAR_TEXTS is a folder with the public texts that `benches/raw_text.py` names.
+CANDLE_LINEAR_BANKING_CSV holds banking77's `train.csv` and `test.csv`.
 CANDLE_LINEAR_BIN is the program, and CANDLE_LINEAR_EXAMPLES the folder of built examples.
 """
 

@@ -1,6 +1,7 @@
 //! The real program, run in scratch folders.
 
 mod analysis;
+mod encoders;
 mod fixtures;
 mod flags;
 mod forms;
@@ -49,6 +50,7 @@ impl Folder {
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(PROGRAM);
         command.current_dir(self.0.path()).env("HF_HUB_OFFLINE", "1").args(arguments.split_whitespace());
+        command.env("HF_HOME", self.path("hf")).env_remove("HF_HUB_CACHE").env_remove("HF_ASSETS_CACHE");
         command
     }
 

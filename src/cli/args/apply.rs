@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
-use candle_linear::Model;
+use candle_core::Device;
+use candle_linear::io::ReadOptions;
+use candle_linear::{Encoder, Model, Observer};
 use clap::Args;
 
+use super::encoder::Running;
 use super::{Columns, DATA};
 
 /// A model and the rows to apply it to.
@@ -20,11 +23,35 @@ pub struct Application {
     /// The probability from which the second class, or a label, is given [default: the model's own]
     #[arg(long, value_name = "P")]
     pub threshold: Option<f64>,
+    /// Where the model's encoder is now; its weights must be the same [default: where it was in training]
+    #[arg(long, value_name = "REPO|FOLDER", help_heading = "Encoder")]
+    pub encoder: Option<String>,
+    #[command(flatten)]
+    pub running: Running,
     #[command(flatten)]
     pub columns: Columns,
 }
 
 impl Application {
+    /// How to read rows for the model, with its encoder if it has one.
+    pub fn reading(&self, model: &Model, device: &Device, observer: Observer) -> anyhow::Result<ReadOptions> {
+        let Running { encoder_precision, no_cache } = self.running;
+        let encoder = match (model.inputs().schema.encoder(), &self.encoder) {
+            (Some(id), Some(name)) => {
+                Some(Encoder::open(name, &self.running.options(id.side, device), observer)?)
+            }
+            (Some(id), None) => Some(Encoder::reopen(id, &self.running.options(id.side, device), observer)?),
+            (None, name) => {
+                anyhow::ensure!(
+                    name.is_none() && encoder_precision.is_none(),
+                    "the model was trained without an encoder; leave out --encoder and --encoder-precision"
+                );
+                None
+            }
+        };
+        Ok(ReadOptions { encoder, no_cache, ..self.columns.read_options(model.inputs().task) })
+    }
+
     pub fn load(&self) -> candle_linear::Result<Model> {
         let model = Model::load(&self.model)?;
         match self.threshold {

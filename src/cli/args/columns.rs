@@ -82,10 +82,7 @@ impl Columns {
             pairs,
             format,
             encoding,
-            find_id: false,
-            skip_text: false,
-            find_label_sets: false,
-            share: None,
+            ..ReadOptions::default()
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod columns;
+mod encoder;
 mod train;
 
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 pub use apply::{Application, Eval, Predict};
 use clap::{Args, Parser, Subcommand};
 pub use columns::Columns;
+pub use encoder::Embed;
 pub use train::Train;
 
 const DATA: &str = "`digits`, `cifar10`, a table, an array or LIBSVM file, a folder, or `-` for standard input; several files are shards of one data set";
@@ -38,6 +40,8 @@ pub enum Command {
     Predict(Predict),
     /// Measure a model on labelled rows
     Eval(Eval),
+    /// Write a pretrained network's embeddings of texts or pictures
+    Embed(Embed),
     /// Describe a model
     Inspect(Inspect),
 }

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use candle_linear::neighbors::Metric;
 use candle_linear::{
-    Backend, BasisKind, HeavyTails, Loss, Model, ModelKind, Multiclass, Scale, Select, Task, Threshold,
-    TrainOptions, open_device,
+    Backend, BasisKind, Encoder, HeavyTails, Loss, Model, ModelKind, Multiclass, Observer, Scale, Select,
+    Task, Threshold, TrainOptions, open_device,
 };
 use clap::{Args, ValueEnum};
 
+use super::encoder::{ENCODER, Running, SIDE};
 use super::{Columns, DATA};
 
 #[derive(Args)]
@@ -127,6 +128,13 @@ pub struct Train {
     #[arg(long, help_heading = "Solver")]
     pub backend: Option<Backend>,
 
+    #[arg(long, value_name = "REPO|FOLDER", help = ENCODER, help_heading = "Encoder")]
+    pub encoder: Option<String>,
+    #[arg(long, value_name = "PIXELS", help = SIDE, help_heading = "Encoder", requires = "encoder")]
+    pub encoder_side: Option<usize>,
+    #[command(flatten)]
+    pub running: Running,
+
     #[command(flatten)]
     pub columns: Columns,
 }
@@ -135,6 +143,15 @@ impl Train {
     /// The task, unless the labels turn out to be sets.
     pub fn task(&self) -> Task {
         self.task.unwrap_or_default()
+    }
+
+    pub fn encoder(&self, observer: Observer) -> anyhow::Result<Option<Encoder>> {
+        let Some(name) = &self.encoder else {
+            anyhow::ensure!(self.running.encoder_precision.is_none(), "--encoder-precision needs --encoder");
+            return Ok(None);
+        };
+        let options = self.running.options(self.encoder_side, &open_device(&self.device)?);
+        Ok(Some(Encoder::open(name, &options, observer)?))
     }
 
     pub fn options(&self) -> anyhow::Result<TrainOptions> {

@@ -75,6 +75,13 @@ impl Archive {
         })
     }
 
+    /// What the metadata calls the classes, if anything.
+    pub(super) fn classes(&self) -> Vec<String> {
+        let Index::Safetensors { metadata, .. } = &self.index else { return Vec::new() };
+        let json = metadata.metadata().as_ref().and_then(|entries| entries.get(super::CLASSES_KEY));
+        json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    }
+
     pub(super) fn has(&self, role: &str) -> bool {
         self.find(role).is_some()
     }

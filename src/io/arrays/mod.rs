@@ -24,6 +24,9 @@ use super::share::Share;
 use crate::data::pick;
 use crate::{Dataset, Inputs, Result, Targets, Task};
 
+/// The key in a safetensors file's metadata of a JSON list that names the classes, which `labels` numbers from 0.
+pub(super) const CLASSES_KEY: &str = "candle_linear_classes";
+
 /// The most features, and the most rows, in a block.
 const BLOCK_VALUES: usize = 1 << 23;
 const BLOCK_ROWS: usize = 1 << 16;

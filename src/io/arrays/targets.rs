@@ -17,15 +17,18 @@ pub(super) fn read(archive: &Archive, rows: usize, task: Task, request: &Request
     if labels.rows != rows {
         refuse!(Data, "there are {rows} rows of features but {} labels; save one for each row", labels.rows);
     }
-    interpret(&labels, task, request).map_err(about("labels"))
+    interpret(&labels, &archive.classes(), task, request).map_err(about("labels"))
 }
 
-fn interpret(labels: &Array, task: Task, request: &Request) -> Result<Targets> {
+fn interpret(labels: &Array, classes: &[String], task: Task, request: &Request) -> Result<Targets> {
     let (shape, outputs) = (&labels.shape, labels.columns);
     if shape.len() > 2 || (outputs > 1 && task == Task::Rank) {
         refuse!(Data, "its shape is {shape:?}; save one label for each row");
     }
-    let numbered = || (0..outputs).map(|output| output.to_string()).collect::<Vec<_>>();
+    let numbered = || match classes.len() == outputs {
+        true => classes.to_vec(),
+        false => (0..outputs).map(|output| output.to_string()).collect(),
+    };
     let targets = match task {
         Task::Regress if outputs > 1 => Targets::Values { names: numbered(), values: labels.numbers()? },
         Task::Regress if !labels.layout.is_text() => Targets::values(labels.numbers()?),
@@ -44,7 +47,8 @@ fn interpret(labels: &Array, task: Task, request: &Request) -> Result<Targets> {
         }
         _ => {
             let (names, codes) = named(labels)?;
-            from_codes(&names, codes, request)?
+            let class = |number: &String| classes.get(number.parse::<usize>().ok()?).cloned();
+            from_codes(&names.iter().map(class).collect::<Option<_>>().unwrap_or(names), codes, request)?
         }
     };
     targets.check(labels.rows)?;

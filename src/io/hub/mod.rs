@@ -5,10 +5,14 @@ mod client;
 pub(super) mod dataset;
 mod repository;
 mod settings;
+#[cfg(feature = "encoders")]
+mod snapshot;
 
 use std::path::PathBuf;
 
 use repository::{Kind, Repository};
+#[cfg(feature = "encoders")]
+pub(super) use snapshot::{Snapshot, assets};
 
 use crate::{Error, Observer, Result};
 

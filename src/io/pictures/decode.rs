@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use image::imageops::FilterType;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageReader, RgbImage};
+use image::{ColorType, DynamicImage, ImageDecoder, ImageReader, RgbImage};
 use memchr::memmem;
 
 use crate::error::refuse;
@@ -52,18 +52,7 @@ pub(super) fn common_shape(mut sample: Vec<ImageShape>) -> ImageShape {
 
 /// Fills `row` in channel, row, column order, and says which of [`CHANGES`] that took.
 pub(super) fn decode(bytes: &[u8], shape: ImageShape, row: &mut [u8]) -> Result<[bool; CHANGES.len()]> {
-    let (decoder, orientation) = open(bytes)?;
-    // The decoder would fill the rest of a JPEG without an end marker with grey.
-    if split_jpeg(bytes).is_some_and(|(_, scans)| memmem::rfind(scans, &END_OF_IMAGE).is_none()) {
-        return Err(unreadable("the JPEG data is cut off"));
-    }
-    let mut picture = DynamicImage::from_decoder(decoder).map_err(unreadable)?;
-    picture.apply_orientation(orientation);
-    let colour = picture.color();
-    let mut clear = false;
-    if colour.has_alpha() {
-        (picture, clear) = on_white(picture);
-    }
+    let (mut picture, colour, clear) = as_shown(bytes)?;
     let (width, height) = (shape.width as u32, shape.height as u32);
     let resized = (picture.width(), picture.height()) != (width, height);
     if picture.width() > THUMBNAIL * width && picture.height() > THUMBNAIL * height {
@@ -84,6 +73,29 @@ pub(super) fn decode(bytes: &[u8], shape: ImageShape, row: &mut [u8]) -> Result<
     }
     let deep = colour.bytes_per_pixel() > colour.channel_count();
     Ok([resized, grey && colour.has_color(), !grey && !colour.has_color(), clear, deep])
+}
+
+/// The whole picture, as an encoder takes it.
+#[cfg(feature = "encoders")]
+pub(in crate::io) fn in_colour(bytes: &[u8]) -> Result<RgbImage> {
+    Ok(as_shown(bytes)?.0.into_rgb8())
+}
+
+/// The picture upright and on white, the colours that its file has, and whether any of the white shows.
+fn as_shown(bytes: &[u8]) -> Result<(DynamicImage, ColorType, bool)> {
+    let (decoder, orientation) = open(bytes)?;
+    // The decoder would fill the rest of a JPEG without an end marker with grey.
+    if split_jpeg(bytes).is_some_and(|(_, scans)| memmem::rfind(scans, &END_OF_IMAGE).is_none()) {
+        return Err(unreadable("the JPEG data is cut off"));
+    }
+    let mut picture = DynamicImage::from_decoder(decoder).map_err(unreadable)?;
+    picture.apply_orientation(orientation);
+    let colour = picture.color();
+    let mut clear = false;
+    if colour.has_alpha() {
+        (picture, clear) = on_white(picture);
+    }
+    Ok((picture, colour, clear))
 }
 
 fn open(bytes: &[u8]) -> Result<(impl ImageDecoder, Orientation)> {

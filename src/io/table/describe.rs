@@ -11,7 +11,7 @@ use crate::io::quote::{quote, quote_some};
 use crate::io::spelling::{unify, warn_of_lookalikes};
 use crate::io::words::Words;
 use crate::message::{message, option};
-use crate::{Column, Event, Message, Observer, Result};
+use crate::{Column, EncoderId, Event, Message, Observer, Result};
 
 /// The most categories in a text column, and in one that the user calls categorical.
 pub(super) const MOST_CATEGORIES: usize = 1000;
@@ -34,8 +34,12 @@ pub(super) fn columns(
     fields: &[Field],
     guessed: &[usize],
     contents: &Contents,
+    encoder: Option<&EncoderId>,
     observer: Observer,
 ) -> Result<Vec<Option<Column>>> {
+    if let Some(id) = encoder.filter(|_| !fields.iter().any(|field| field.is_free_text)) {
+        refuse!(Data, ["no column is plainly free text; name those for {id} to embed with ", option("text")]);
+    }
     let medians: Vec<Option<f64>> = (fields, &contents.stores[..fields.len()])
         .into_par_iter()
         .map(|(field, store)| match (field.kind, store) {
@@ -47,6 +51,9 @@ pub(super) fn columns(
     for ((field, store), fill) in fields.iter().zip(&contents.stores).zip(medians) {
         let name = field.name.clone();
         columns.push(match (field.kind, store, fill) {
+            _ if let Some(id) = encoder.filter(|_| field.is_free_text) => {
+                Some(Column::Embedding { name, length: id.width })
+            }
             (_, Store::Words(words), _) if field.is_free_text => free_text::column(&name, &words.texts())
                 .or_else(|| left_out(&name, "its texts are empty, or share no words or letters", observer)),
             (_, Store::Words(words), _) => text_column(field, words, observer)?,
@@ -75,7 +82,7 @@ fn summarise(columns: &[Option<Column>], observer: Observer) {
             Column::Time { .. } => 1,
             Column::Text { .. } => 2,
             Column::List { .. } => 3,
-            Column::FreeText { .. } => 4,
+            Column::FreeText { .. } | Column::Embedding { .. } => 4,
         };
         counts[kind].1 += 1;
     }
@@ -209,9 +216,12 @@ pub(super) fn is_sparse(columns: &[Option<Column>], contents: &Contents, observe
         }
         return true;
     }
-    let texts = columns.iter().flatten().filter(|column| matches!(column, Column::Text { .. })).count();
+    let entries = columns.iter().flatten().map(|column| match column {
+        Column::Text { .. } => 1,
+        dense => dense.features(),
+    });
     let pays = features.saturating_mul(contents.rows) > SMALL_MATRIX
-        && features > SPARSE_WIDENING * (contents.width + texts)
+        && features > SPARSE_WIDENING * entries.sum::<usize>()
         && (0..contents.width).into_par_iter().all(keeps_detail);
     if pays {
         observer(Event::Note(

@@ -7,6 +7,7 @@ use super::free_text;
 use super::part::{Numbers, fits_single};
 use super::reading::Plan;
 use crate::error::refuse;
+use crate::io::embed::Embedder;
 use crate::io::quote::{quote, quote_some};
 use crate::io::spelling::Lookup;
 use crate::io::words::Words;
@@ -80,7 +81,12 @@ impl<'a> Encoder<'a> {
     }
 
     /// The features in the first stores. The blocks are used up.
-    pub fn matrix(&mut self, contents: &mut Contents) -> Result<Matrix> {
+    pub fn matrix(
+        &mut self,
+        contents: &mut Contents,
+        embedder: Option<&Embedder>,
+        observer: Observer,
+    ) -> Result<Matrix> {
         let blocks = std::mem::take(&mut contents.blocks);
         let mut recipe = Recipe { steps: Vec::new(), width: contents.width, features: 0 };
         // Whether `f32` holds every feature exactly.
@@ -90,6 +96,9 @@ impl<'a> Encoder<'a> {
             let rule = match (column, store) {
                 (Column::Text { categories, .. }, Store::Words(words)) => {
                     Rule::Indicate { codes: &words.codes, categories: memo.look_up(words, categories) }
+                }
+                (&Column::Embedding { length, .. }, Store::Words(words)) => {
+                    Rule::Rows(free_text::embeddings(words, length, embedder, observer)?)
                 }
                 (_, Store::Words(words)) if let Some(rows) = free_text::features(column, &words.texts())? => {
                     Rule::Rows(rows)

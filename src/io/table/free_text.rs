@@ -5,11 +5,13 @@ use super::contents::{Contents, Store};
 use super::describe::looks_like_identifier;
 use super::field::Field;
 use super::file::TableFile;
+use crate::error::refuse;
+use crate::io::embed::Embedder;
 use crate::io::quote::quote;
 use crate::io::request::Request;
 use crate::io::text::prose::{PROSE_WORDS, mean_words};
 use crate::io::words::Words;
-use crate::{Column, Matrix, Result, Vocabulary};
+use crate::{Column, Matrix, Observer, Result, Vocabulary};
 
 /// The values of a column that are looked at.
 const SAMPLE: usize = 1000;
@@ -32,6 +34,20 @@ pub(super) fn features(column: &Column, texts: &[&str]) -> Result<Option<Matrix>
         Column::FreeText { vocabulary, .. } => Some(vocabulary.features(texts)),
         _ => None,
     })
+}
+
+/// Each row's embedding, which has `length` numbers. A text that repeats is embedded once.
+pub(super) fn embeddings(
+    words: &Words,
+    length: usize,
+    embedder: Option<&Embedder>,
+    observer: Observer,
+) -> Result<Matrix> {
+    let Some(embedder) = embedder.filter(|embedder| embedder.id().width == length) else {
+        refuse!(Model, "the model's columns do not suit its encoder; the file is damaged")
+    };
+    let rows: Vec<usize> = words.codes.iter().map(|&code| code as usize).collect();
+    Ok(embedder.texts(&words.names, observer)?.select(&rows))
 }
 
 /// Marks the fields at `guessed` that hold free text, and reads the rest of any that had too many values to be
@@ -58,7 +74,7 @@ pub(super) fn find(
         for name in found.iter().map(|&at| quote(&fields[at].name)) {
             request.note(format!("column {name} is read as free text, since there is no other feature"));
         }
-    } else if request.options.skip_text && !has_nothing_else {
+    } else if request.options.skip_text && request.embedder.is_none() && !has_nothing_else {
         found.clear();
     }
 

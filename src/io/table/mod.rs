@@ -53,7 +53,9 @@ fn open(sources: &[RowFile], request: &Request) -> Result<(Vec<TableFile>, Roles
     let first = &sources[0].path;
     let trained = match request.inputs().map(|inputs| &inputs.schema) {
         Some(Schema::Table(table)) => Some(table),
-        Some(Schema::Image(_)) => refuse!(Data, "{}: the model needs pictures, not a table", first.display()),
+        Some(schema) if schema.is_of_pictures() => {
+            refuse!(Data, "{}: the model needs pictures, not a table", first.display())
+        }
         _ => None,
     };
     let expected = expected_names(trained, request.options);
@@ -144,7 +146,7 @@ fn assemble(
     request: &Request,
 ) -> Result<Dataset> {
     let in_file = |error: Error| error.in_file(&first.source.path);
-    let features = encoder.matrix(&mut contents).map_err(in_file)?;
+    let features = encoder.matrix(&mut contents, request.embedder, request.observer).map_err(in_file)?;
     let mut stores = contents.stores.split_off(encoder.plan.columns.len());
     if first.has_decimal_commas()
         && request.labelled_task() == Some(Task::Classify)
@@ -199,4 +201,14 @@ fn name_by_position(file: &mut TableFile, trained: &TableSchema, request: &Reque
     request.warn(format!("{path} has no header, so its columns are taken to be {quoted}"));
     file.rename(names);
     Ok(())
+}
+
+/// Whether a column has the name of a label.
+#[cfg(feature = "encoders")]
+pub(super) fn has_labels(source: &RowFile, request: &Request) -> Result<bool> {
+    let options = ReadOptions { task: Task::Outliers, ..request.options.clone() };
+    let (files, _) =
+        open(std::slice::from_ref(source), &Request { options: &options, observer: &|_| {}, ..*request })?;
+    let is_ignored = |name: &str| options.ignore.iter().any(|ignored| fold(ignored) == name);
+    Ok(LABEL_NAMES.into_iter().any(|name| files[0].has(name) && !is_ignored(name)))
 }

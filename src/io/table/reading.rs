@@ -35,7 +35,10 @@ pub(super) fn for_training(
     request: &Request,
 ) -> Result<(Plan, Contents)> {
     refuse_extra_columns(files)?;
-    let first = &files[0];
+    let (first, encoder) = (&files[0], request.embedder.map(|embedder| embedder.id()));
+    if let Some(id) = encoder.filter(|id| id.side.is_some()) {
+        refuse!(Options, "{id} takes pictures, but the rows are a table; choose an encoder of text");
+    }
     let ReadOptions { categorical, numeric, text, .. } = request.options;
     let find = |names: &[String]| names.iter().map(|name| first.find(name)).collect::<Result<HashSet<_>>>();
     let (declared, numeric, text) = (find(categorical)?, find(numeric)?, find(text)?);
@@ -74,7 +77,7 @@ pub(super) fn for_training(
     let mut contents = read_correcting(files, &mut fields, &guessed, request)?;
     free_text::find(files, &mut fields, features, &guessed, &mut contents, request)?;
 
-    let columns = describe::columns(&fields[..features], &guessed, &contents, request.observer)
+    let columns = describe::columns(&fields[..features], &guessed, &contents, encoder, request.observer)
         .map_err(|error| error.in_file(&first.source.path))?;
     let sparse = describe::is_sparse(&columns, &contents, request.observer);
     let schema = TableSchema {
@@ -85,6 +88,7 @@ pub(super) fn for_training(
         id: roles.id.clone(),
         unnamed_columns: (!first.has_header()).then_some(first.names.len()),
         sparse,
+        encoder: encoder.cloned(),
         day_first: fields.iter().filter_map(|field| Some((field.name.clone(), field.day_first?))).collect(),
     };
     Ok((Plan { fields, columns, schema: Schema::Table(schema) }, contents))
@@ -113,7 +117,7 @@ pub(super) fn by_name(trained: &TableSchema) -> Plan {
             Column::Number { .. } => Kind::Number,
             Column::Time { .. } => Kind::Time,
             Column::Text { .. } => Kind::Text,
-            Column::FreeText { name, .. } => return Field::free_text(name),
+            Column::FreeText { name, .. } | Column::Embedding { name, .. } => return Field::free_text(name),
             Column::List { length, .. } => Kind::List(*length),
         };
         Field {

@@ -7,6 +7,7 @@ use super::encode::Encoder;
 use super::part::Part;
 use super::reading;
 use crate::error::refuse;
+use crate::io::embed::Embedder;
 use crate::io::quote::{quote, quote_some};
 use crate::io::spelling::fold;
 use crate::{Error, Matrix, Observer, Result, TableSchema};
@@ -15,6 +16,7 @@ use crate::{Error, Matrix, Observer, Result, TableSchema};
 pub(in crate::io) fn read_row(
     cells: &[(&str, &str)],
     trained: &TableSchema,
+    embedder: Option<&Embedder>,
     observer: Observer,
 ) -> Result<Matrix> {
     let (mut plan, mut texts) = (reading::by_name(trained), Vec::new());
@@ -34,7 +36,11 @@ pub(in crate::io) fn read_row(
     let mut part = Part::new(&plan.fields);
     part.push(&plan.fields, texts.into_iter(), Notation::Point).map_err(Error::Data)?;
     let mut encoder = Encoder::new(&plan);
-    let features = encoder.matrix(&mut Contents::join(vec![part], &plan.fields).unwrap_or_default())?;
+    let features = encoder.matrix(
+        &mut Contents::join(vec![part], &plan.fields).unwrap_or_default(),
+        embedder,
+        observer,
+    )?;
     encoder.report(observer);
     Ok(features)
 }

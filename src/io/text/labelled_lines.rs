@@ -86,7 +86,11 @@ fn is_table(lines: &[&str]) -> bool {
 /// format was not named and that lacks the model's columns.
 pub(in crate::io) fn as_table(file: &RowFile, request: &Request) -> Result<RowFile> {
     let model = match request.inputs().map(|inputs| &inputs.schema) {
-        Some(Schema::Table(table)) if matches!(table.columns[..], [Column::FreeText { .. }]) => Some(table),
+        Some(Schema::Table(table))
+            if matches!(table.columns[..], [Column::FreeText { .. } | Column::Embedding { .. }]) =>
+        {
+            Some(table)
+        }
         _ => None,
     };
     let may_be_lines =

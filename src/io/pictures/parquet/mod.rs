@@ -7,7 +7,7 @@ mod shard;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use run::{Run, runs};
+use run::{Captions, Pictures, Run, runs};
 use shard::{Shard, is_picture};
 
 use super::painter::{Painter, SAMPLE};
@@ -17,6 +17,7 @@ use crate::io::labels;
 use crate::io::options::ReadOptions;
 use crate::io::parallel::in_order;
 use crate::io::parquet_file::{ParquetFile, damaged};
+use crate::io::pixels::embedded_rows;
 use crate::io::quote::quote_some;
 use crate::io::request::Request;
 use crate::{Dataset, Error, Result, Schema, Targets};
@@ -47,16 +48,16 @@ pub(in crate::io) fn read(paths: &[PathBuf], request: &Request) -> Result<Datase
         request.note(format!("{}: columns not used: {}", paths[0].display(), quote_some(&unused)));
     }
 
-    let sample = || Ok(in_order(runs(&shards, 0..SAMPLE).into_par_iter().map(|run| run.measure()))?.concat());
-    let painter = Painter::new(request, &paths[0], own.len(), sample)?;
-    let mut pixels = zeros(own.len(), painter.shape.features()).map_err(in_first)?;
-    let mut rest = pixels.as_mut_slice();
-    let with_pixels =
-        |run: &Run| rest.split_off_mut(..run.rows.len() * painter.shape.features()).unwrap_or_default();
-    let runs = runs(&shards, own);
-    let parts: Vec<_> = runs.iter().map(with_pixels).collect();
-    let captions = in_order(runs.par_iter().zip(parts).map(|(run, pixels)| run.paint(&painter, pixels)))?;
-
+    let runs = runs(&shards, own.clone());
+    let (data, captions) = if let Some(embedder) = request.picture_embedder()? {
+        let mut rows = embedder.rows(own.len(), request.observer);
+        let mut embed =
+            |all: Pictures| rows.extend(all.len(), |at| all.with(at, |bytes| embedder.picture(bytes)));
+        let captions = runs.iter().map(|run| run.read(&mut embed)).collect::<Result<_>>()?;
+        (embedded_rows(rows.finish()?, embedder, Targets::Unlabelled), captions)
+    } else {
+        paint(&shards, &runs, request)?
+    };
     let targets = match Targets::classes(captions.iter().flat_map(|captions| &captions.labels)) {
         Targets::Classes { names, labels: codes } => {
             labels::from_codes(&names, codes, request).map_err(in_first)?
@@ -64,5 +65,25 @@ pub(in crate::io) fn read(paths: &[PathBuf], request: &Request) -> Result<Datase
         other => other,
     };
     let row_names = captions.into_iter().flat_map(|captions| captions.files).collect();
-    Ok(Dataset { row_names, ..painter.finish(pixels, targets)? })
+    Ok(Dataset { row_names, targets, ..data })
+}
+
+/// The pixels of this process's `own` runs, in a shape that suits all the `shards`.
+fn paint(shards: &[Shard], own: &[Run], request: &Request) -> Result<(Dataset, Vec<Captions>)> {
+    let (path, count) = (&shards[0].file.path, own.iter().map(|run| run.rows.len()).sum());
+    let sample = || Ok(in_order(runs(shards, 0..SAMPLE).into_par_iter().map(|run| run.measure()))?.concat());
+    let painter = Painter::new(request, path, count, sample)?;
+    let mut pixels = zeros(count, painter.shape.features()).map_err(|error| error.in_file(path))?;
+    let mut rest = pixels.as_mut_slice();
+    let with_pixels =
+        |run: &Run| rest.split_off_mut(..run.rows.len() * painter.shape.features()).unwrap_or_default();
+    let parts: Vec<_> = own.iter().map(with_pixels).collect();
+    let captions = in_order(own.par_iter().zip(parts).map(|(run, pixels)| run.paint(&painter, pixels)))?;
+    Ok((painter.finish(pixels, Targets::Unlabelled)?, captions))
+}
+
+/// Whether a file of pictures has a column of labels.
+#[cfg(feature = "encoders")]
+pub(in crate::io) fn has_labels(path: &Path, request: &Request) -> bool {
+    Shard::open(path, request).is_ok()
 }

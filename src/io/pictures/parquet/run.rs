@@ -82,9 +82,9 @@ impl Run<'_> {
     pub fn measure(&self) -> Result<Vec<ImageShape>> {
         let mut shapes = Vec::new();
         self.each_batch(|first, batch| {
-            let (pictures, _) = self.pictures(&batch)?;
+            let pictures = Pictures { files: self.pictures(&batch)?.0, first };
             for at in 0..pictures.len() {
-                shapes.push(bytes(&pictures, at).and_then(decode::measure).map_err(in_row(first + at))?);
+                shapes.push(pictures.with(at, decode::measure)?);
             }
             Ok(())
         })?;
@@ -93,7 +93,19 @@ impl Run<'_> {
 
     /// Decodes each picture into its row of `pixels`.
     pub fn paint(&self, painter: &Painter, mut pixels: &mut [u8]) -> Result<Captions> {
-        let (mut captions, width) = (Captions::default(), painter.shape.features());
+        let width = painter.shape.features();
+        self.read(|pictures| {
+            let rows =
+                pixels.split_off_mut(..pictures.len() * width).unwrap_or_default().par_chunks_mut(width);
+            first_error(
+                rows.enumerate().map(|(at, row)| pictures.with(at, |bytes| painter.paint(bytes, row))),
+            )
+        })
+    }
+
+    /// Hands `visit` the pictures, a batch at a time.
+    pub fn read(&self, mut visit: impl FnMut(Pictures) -> Result<()>) -> Result<Captions> {
+        let mut captions = Captions::default();
         self.each_batch(|first, batch| {
             if let Some(labels) = self.shard.label.as_ref().and_then(|label| batch.column_by_name(label)) {
                 let is_float = labels.data_type().is_floating();
@@ -103,11 +115,7 @@ impl Run<'_> {
             }
             let (pictures, files) = self.pictures(&batch)?;
             captions.files.extend(files.iter().map(|file| file.map(str::to_owned)));
-            let rows =
-                pixels.split_off_mut(..pictures.len() * width).unwrap_or_default().par_chunks_mut(width);
-            first_error(rows.enumerate().map(|(at, row)| {
-                bytes(&pictures, at).and_then(|bytes| painter.paint(bytes, row)).map_err(in_row(first + at))
-            }))
+            visit(Pictures { files: pictures, first })
         })?;
         Ok(captions)
     }
@@ -128,11 +136,30 @@ fn texts(column: &ArrayRef) -> Result<StringArray> {
     Ok(arrow_cast::cast(column, &DataType::Utf8).map_err(damaged)?.as_string().clone())
 }
 
-fn bytes(pictures: &LargeBinaryArray, at: usize) -> Result<&[u8]> {
-    if pictures.is_null(at) {
-        refuse!(Data, "the picture is not stored in the file; embed it, or pass a folder of pictures");
+/// The files of consecutive pictures, and the number of the first one's row.
+pub(super) struct Pictures {
+    files: LargeBinaryArray,
+    first: usize,
+}
+
+impl Pictures {
+    pub fn len(&self) -> usize {
+        self.files.len()
     }
-    Ok(pictures.value(at))
+
+    /// Calls `read` with a picture's bytes, and names its row in any error.
+    pub fn with<T>(&self, at: usize, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+        let outcome = || {
+            if self.files.is_null(at) {
+                refuse!(
+                    Data,
+                    "the picture is not stored in the file; embed it, or pass a folder of pictures"
+                );
+            }
+            read(self.files.value(at))
+        };
+        outcome().map_err(in_row(self.first + at))
+    }
 }
 
 fn in_row(row: usize) -> impl Fn(Error) -> Error {
