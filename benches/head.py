@@ -3,6 +3,7 @@
 python benches/head.py
 """
 
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -14,6 +15,8 @@ ROWS, FEATURES, CLASSES = 2048, 768, 50_257
 
 
 def main() -> None:
+    device = torch.device(os.environ.get("CANDLE_LINEAR_DEVICE", "cpu"))
+    torch.set_default_device(device)
     hidden = torch.randn(ROWS, FEATURES).requires_grad_()
     weight = (0.02 * torch.randn(CLASSES, FEATURES)).requires_grad_()
     labels = torch.randint(CLASSES, (ROWS,))
@@ -31,8 +34,9 @@ def main() -> None:
         for _ in range(3):
             start = time.perf_counter()
             torch.autograd.grad(loss(), [hidden, weight])
+            torch.get_device_module(device).synchronize()
             times.append(time.perf_counter() - start)
-        print(f"| {name} | {statistics.median(times):.2f} |")
+        print(f"| {name} | {statistics.median(times):.3f} |")
 
 
 if __name__ == "__main__":

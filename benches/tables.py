@@ -3,13 +3,14 @@
     pip install pandas openpyxl scikit-learn
     python benches/tables.py FOLDER [NAME ...]
 
-FOLDER holds the public files that `TABLES` names; any that is missing is skipped. Both sides get the same five
-outer folds. scikit-learn fills empty numbers with the median, one-hot encodes text, and chooses by five inner
-folds, on all cores, among nine penalties and between standardised and Yeo-Johnson numbers. Its time is that
-search alone, with its workers started. Ours is the whole `train` process, with only the task and label named.
+FOLDER holds the public files that `TABLES` names; any that is missing is skipped. Both sides get the same
+five outer folds. scikit-learn fills empty numbers with the median, one-hot encodes text, and chooses by five
+inner folds, on all cores, among nine penalties and between standardised and Yeo-Johnson numbers. Its time is
+that search alone, with its workers started. Ours is the whole `train` process, with only the task and label
+named.
 
-The error is the log-loss or RMSE of the pooled outer predictions. `noise` is two standard errors of the paired
-difference. The exit status is 1 if we are worse by more than that, or under three times as fast.
+The error is the log-loss or RMSE of the pooled outer predictions. `noise` is two standard errors of the
+paired difference. The exit status is 1 if we are worse by more than that, or under three times as fast.
 """
 
 import argparse
@@ -23,13 +24,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness.program import binary, scratch
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScaler
+
+from harness.program import binary, scratch
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,9 @@ def row_errors(table: Table, answers: pd.DataFrame, labels: pd.Series) -> np.nda
     return np.asarray(-np.log([max(answers[label].iloc[row], 1e-15) for row, label in enumerate(labels)]))
 
 
-def theirs(table: Table, rows: pd.DataFrame, labels: pd.Series, test: pd.DataFrame) -> tuple[pd.DataFrame, float]:
+def theirs(
+    table: Table, rows: pd.DataFrame, labels: pd.Series, test: pd.DataFrame
+) -> tuple[pd.DataFrame, float]:
     started = time.perf_counter()
     fitted = search(table).fit(rows, np.log(labels) if table.log_target else labels)
     seconds = time.perf_counter() - started
@@ -107,7 +111,9 @@ def theirs(table: Table, rows: pd.DataFrame, labels: pd.Series, test: pd.DataFra
     return pd.DataFrame({"prediction": np.exp(values) if table.log_target else values}), seconds
 
 
-def ours(table: Table, rows: pd.DataFrame, labels: pd.Series, test: pd.DataFrame) -> tuple[pd.DataFrame, float]:
+def ours(
+    table: Table, rows: pd.DataFrame, labels: pd.Series, test: pd.DataFrame
+) -> tuple[pd.DataFrame, float]:
     train_file, test_file, model = (scratch() / name for name in ("train.csv", "test.csv", "model"))
     rows.assign(label=labels).to_csv(train_file, index=False)
     test.to_csv(test_file, index=False)

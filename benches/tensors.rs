@@ -3,6 +3,7 @@
 //!     cargo bench --bench tensors [-- [--quick] [predict] [layers] [head]]
 //!
 //! Each pair is first checked to give the same numbers. `benches/head.py` times PyTorch's head.
+//! `CANDLE_LINEAR_DEVICE=cuda` moves both heads to a card; the memory shown is still the host's.
 
 mod support;
 
@@ -11,7 +12,7 @@ use candle_core::backprop::GradStore;
 use candle_core::{Device, Module, Tensor, Var};
 use candle_linear::loss::{self, Options};
 use candle_linear::nn::{Arithmetic, PackedLinear};
-use candle_linear::{Dataset, Matrix, Targets, TrainOptions, train};
+use candle_linear::{Dataset, Matrix, Targets, TrainOptions, open_device, train};
 use support::{check_same, noise, time};
 
 /// `Model::predict` also gives decisions and probabilities; `candle_nn::Linear` gives only scores.
@@ -85,9 +86,10 @@ fn layers(shrink: usize) -> Result<()> {
 /// A language model's last layer and loss, forward and backward, with GPT-2's sizes.
 fn head(shrink: usize) -> Result<()> {
     let (rows, columns, classes) = (2048 / shrink, 768, 50_257 / shrink);
-    let hidden = Var::from_tensor(&noise(rows, columns, 0)?)?;
-    let weight = Var::from_tensor(&(noise(classes, columns, 1)? * 0.02)?)?;
-    let labels = Tensor::from_iter((0..rows).map(|row| (row * 97 % classes) as u32), &Device::Cpu)?;
+    let device = open_device(&std::env::var("CANDLE_LINEAR_DEVICE").unwrap_or("cpu".into()))?;
+    let hidden = Var::from_tensor(&noise(rows, columns, 0)?.to_device(&device)?)?;
+    let weight = Var::from_tensor(&(noise(classes, columns, 1)? * 0.02)?.to_device(&device)?)?;
+    let labels = Tensor::from_iter((0..rows).map(|row| (row * 97 % classes) as u32), &device)?;
     let options = Options::default();
     type Step<'a> = &'a dyn Fn() -> candle_core::Result<GradStore>;
     let steps: [(&str, Step); 3] = [
@@ -114,7 +116,8 @@ fn head(shrink: usize) -> Result<()> {
             check_same(&of(&gradients)?, &of(first.as_ref().unwrap_or(&gradients))?)?;
         }
         first.get_or_insert(gradients);
-        println!("| {name} | {:.2} | {:.0} |", time(step), (peak - own) / 1e6);
+        let seconds = time(|| (step(), device.synchronize()));
+        println!("| {name} | {seconds:.3} | {:.0} |", (peak - own) / 1e6);
     }
     Ok(())
 }
