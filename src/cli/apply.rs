@@ -43,8 +43,16 @@ pub fn predict(arguments: Predict, console: &Console) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Refuses to write predictions over a model or over the rows.
+/// Refuses to write predictions over a model or over the rows, or under a name that promises another format.
 pub fn check_output(out: &Path, sources: &[PathBuf]) -> anyhow::Result<()> {
+    const OTHER_FORMATS: [&str; 12] =
+        ["xlsx", "xls", "parquet", "tsv", "jsonl", "ndjson", "npy", "gz", "bz2", "xz", "zst", "zip"];
+    let extension = out.extension().unwrap_or_default();
+    anyhow::ensure!(
+        !OTHER_FORMATS.iter().any(|other| extension.eq_ignore_ascii_case(other)),
+        "{}: predictions are written as plain CSV, or by `predict --json` as JSON; name the file so",
+        out.display()
+    );
     let Some(place) = out.canonicalize().ok().filter(|place| place.is_file()) else { return Ok(()) };
     let is_input =
         sources.iter().filter_map(|path| path.canonicalize().ok()).any(|path| place.starts_with(path));

@@ -57,8 +57,12 @@ fn read(
         arguments.basis.map_or(arguments.task() == Task::Outliers, |basis| basis != BasisKind::None);
     let skip_text = has_basis || arguments.model != ModelKind::Linear || !options.device.is_cpu();
     let find_label_sets = arguments.task.is_none() && options.check(Task::Multilabel).is_ok();
+    // A given penalty keeps its objective.
+    let chooses =
+        options.l2.is_empty() && arguments.model == ModelKind::Linear && arguments.task() != Task::Outliers;
     let reading = ReadOptions {
         share,
+        mark_empty: arguments.mark_empty.unwrap_or(chooses),
         find_id,
         skip_text,
         find_label_sets,

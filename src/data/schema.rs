@@ -106,6 +106,12 @@ pub struct TableSchema {
     /// For each column that had dates like `31/01/2024` or `1/31/2024`, whether the day came first.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub day_first: BTreeMap<String, bool>,
+    /// Whether the training file had decimal commas, so that `3.504` was three thousand and more.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub decimal_comma: bool,
+    /// The columns whose numbers had a percent sign.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub percentages: Vec<String>,
     /// The network that embeds its texts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub encoder: Option<EncoderId>,
@@ -121,6 +127,13 @@ pub enum Column {
         /// The column's name.
         name: String,
         /// What an empty cell becomes.
+        fill: f64,
+    },
+    /// Two features: the number, and 1 where the cell is empty. That a value is missing often says much.
+    NumberOrEmpty {
+        /// The column's name.
+        name: String,
+        /// The number that stands in for an empty cell.
         fill: f64,
     },
     /// One feature: a date or time, as seconds since 1970 in UTC.
@@ -164,6 +177,7 @@ impl Column {
     /// The column's name.
     pub fn name(&self) -> &str {
         let (Self::Number { name, .. }
+        | Self::NumberOrEmpty { name, .. }
         | Self::Time { name, .. }
         | Self::Text { name, .. }
         | Self::FreeText { name, .. }
@@ -176,6 +190,7 @@ impl Column {
     pub fn features(&self) -> usize {
         match self {
             Self::Number { .. } | Self::Time { .. } => 1,
+            Self::NumberOrEmpty { .. } => 2,
             Self::Text { categories, .. } => categories.len(),
             Self::FreeText { vocabulary, .. } => vocabulary.size(),
             Self::Embedding { length, .. } | Self::List { length, .. } => *length,
@@ -242,6 +257,7 @@ impl Schema {
                     match column {
                         _ if rest >= column.features() => rest -= column.features(),
                         Column::Number { name, .. } | Column::Time { name, .. } => return name.clone(),
+                        Column::NumberOrEmpty { name, .. } => return name.clone() + ["", " is empty"][rest],
                         Column::Text { name, categories } => return format!("{name}={}", categories[rest]),
                         Column::FreeText { name, vocabulary } => {
                             return name.clone() + &vocabulary.feature_name(rest);

@@ -38,6 +38,8 @@ pub struct ReadOptions {
     /// Whether free text that `text` does not name is left out, as long as another column gives features. Its sparse
     /// features suit only a linear model on the CPU.
     pub skip_text: bool,
+    /// Whether a column of numbers that is often empty also gives a 0/1 feature for that.
+    pub mark_empty: bool,
     /// A `.npy` file of labels, for features in a `.npy` file or SciPy's sparse `.npz`.
     pub labels: Option<PathBuf>,
     /// For ranking: a table of `winner,loser`, as row numbers from 0 or values of the `id` column.
@@ -69,8 +71,8 @@ pub enum Format {
     /// Sparse rows such as `1 3:0.5 17:2`.
     #[cfg_attr(feature = "cli", value(aliases = ["svm", "svmlight"]))]
     Libsvm,
-    /// A JSON object on each line.
-    #[cfg_attr(feature = "cli", value(alias = "ndjson"))]
+    /// A JSON object on each line, or one list of objects.
+    #[cfg_attr(feature = "cli", value(aliases = ["ndjson", "json"]))]
     Jsonl,
     /// An Excel workbook.
     Xlsx,
@@ -82,7 +84,7 @@ pub enum Format {
 }
 
 impl Format {
-    pub(super) const COMPRESSIONS: [&str; 4] = ["gz", "bz2", "xz", "zst"];
+    pub(super) const COMPRESSIONS: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 
     /// The format that a file's name suggests, behind any extension for compression.
     pub(super) fn of(path: &Path) -> Option<Self> {

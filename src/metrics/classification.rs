@@ -38,7 +38,7 @@ pub struct Classification {
     pub top_5_accuracy: Option<f64>,
     /// The mean of `−ln p` for the true class, with `p` at least 1e-15.
     pub log_loss: Option<f64>,
-    /// With two classes, the average precision of the second.
+    /// With two classes, the average precision of the rarer, or at a tie of the second.
     pub average_precision: Option<f64>,
     /// The expected calibration error over 15 bins of equal width: of the second class's probability if there
     /// are two, and otherwise of the predicted class's.
@@ -120,6 +120,9 @@ impl Tally {
     pub fn finish(self, names: &[String], known: usize, Rows { count, weighted }: Rows) -> Classification {
         let per_class = self.per_class.finish(names);
         let top = |at: usize| self.top[at].value().filter(|_| TOP_PLACES[at] < known);
+        let rarer = |two: &[per_class::ClassMetrics]| {
+            two[usize::from(two[1].support <= two[0].support)].average_precision
+        };
         Classification {
             rows: count,
             weighted,
@@ -129,7 +132,7 @@ impl Tally {
             top_3_accuracy: top(1),
             top_5_accuracy: top(2),
             log_loss: self.log_loss.value(),
-            average_precision: if known == 2 { per_class.classes[1].average_precision } else { None },
+            average_precision: if known == 2 { rarer(&per_class.classes) } else { None },
             calibration_error: self.calibration.error(),
             mean_confidence: self.confidence.value(),
             per_class,

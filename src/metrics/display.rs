@@ -50,6 +50,7 @@ impl Metrics {
                     rows(m.rows),
                     ("RMSE", plain(Some(m.rmse))),
                     ("MAE", plain(Some(m.mae))),
+                    ("RMSE of the log", plain(m.log_rmse)),
                     ("R²", plain(m.r2)),
                 ]
             }

@@ -21,6 +21,9 @@ pub struct Regression {
     pub rmse: f64,
     /// The mean absolute error.
     pub mae: f64,
+    /// The RMSE of the logarithms, if all targets and predictions are positive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_rmse: Option<f64>,
     /// The mean of the outputs' R².
     pub r2: Option<f64>,
     /// Each output on its own.
@@ -41,11 +44,25 @@ pub struct OutputMetrics {
     pub r2: Option<f64>,
 }
 
+impl Regression {
+    /// Restates the R² of some rows as a share of the variance of all, so that the parts' R² average to the whole's.
+    /// A part's own variance can be far smaller, as in one period of a trend.
+    pub(crate) fn relate_to(&mut self, whole: &Self) {
+        for (own, whole) in self.outputs.iter_mut().zip(&whole.outputs) {
+            let unexplained = |r2: f64| ratio((1.0 - r2) * own.rmse.powi(2), whole.rmse.powi(2));
+            own.r2 = whole.r2.and_then(unexplained).map(|share| 1.0 - share);
+        }
+        self.r2 = mean(self.outputs.iter().map(|output| output.r2));
+    }
+}
+
 /// The sums behind one [`OutputMetrics`].
 #[derive(Clone, Default)]
 struct Output {
     squared: Share,
     absolute: Share,
+    /// It is NaN from the first number that is not positive.
+    squared_log: Share,
     /// The targets' mean, and their sum of squares about it, by West's (1979) update. For a constant the sum
     /// is exactly zero.
     mean: f64,
@@ -56,6 +73,8 @@ impl Output {
     fn add(&mut self, truth: f64, predicted: f64, weight: f64) {
         self.squared += Share::of((predicted - truth).powi(2), weight);
         self.absolute += Share::of((predicted - truth).abs(), weight);
+        let log_ratio = if truth > 0.0 && predicted > 0.0 { (predicted / truth).ln() } else { f64::NAN };
+        self.squared_log += Share::of(log_ratio.powi(2), weight);
         let deviation = truth - self.mean;
         self.mean += deviation * (weight / self.squared.weight);
         self.scatter += weight * deviation * (truth - self.mean);
@@ -99,6 +118,9 @@ impl Tally {
             weighted,
             rmse: mean(outputs.iter().map(|output| Some(output.rmse.powi(2)))).unwrap_or_default().sqrt(),
             mae: mean(outputs.iter().map(|output| Some(output.mae))).unwrap_or_default(),
+            log_rmse: mean(self.0.iter().map(|output| output.squared_log.value()))
+                .map(f64::sqrt)
+                .filter(|error| error.is_finite()),
             r2: mean(outputs.iter().map(|output| output.r2)),
             outputs,
         }

@@ -32,7 +32,9 @@ impl Metrics {
                 ("average_precision", m.average_precision),
                 ("micro_average_precision", m.micro_average_precision),
             ],
-            Self::Regress(m) => vec![("rmse", Some(m.rmse)), ("mae", Some(m.mae)), ("r2", m.r2)],
+            Self::Regress(m) => {
+                vec![("rmse", Some(m.rmse)), ("mae", Some(m.mae)), ("log_rmse", m.log_rmse), ("r2", m.r2)]
+            }
             Self::Prefer(m) => vec![("pairwise_accuracy", m.pairwise_accuracy), ("accuracy", m.accuracy)],
             Self::Rank(m) => {
                 vec![

@@ -9,7 +9,7 @@ use crate::error::refuse;
 use crate::matrix::tensor_file::{Reader, Writer};
 use crate::risk::RiskScore;
 use crate::system::files;
-use crate::{Error, Inputs, Result, Task};
+use crate::{Column, Error, Inputs, Result, Task};
 
 /// The newest format. A file is written in the oldest that has all its steps.
 const FORMAT_VERSION: u64 = 5;
@@ -43,10 +43,12 @@ impl Model {
             Predictor::Knn(voters) => Settings::Knn(voters.settings),
             Predictor::RiskScore(score) => Settings::RiskScore(score.clone()),
         };
+        let marks_empty =
+            self.inputs.schema.columns().any(|(column, _)| matches!(column, Column::NumberOrEmpty { .. }));
         let format_version = match &self.predictor {
             _ if self.inputs.schema.encoder().is_some() => 5,
             _ if self.inputs.schema.has_free_text() => 4,
-            _ if !self.thresholds.is_empty() || !self.prefix.is_empty() => 3,
+            _ if !self.thresholds.is_empty() || !self.prefix.is_empty() || marks_empty => 3,
             Predictor::Linear(Linear { settings, .. })
                 if settings.log_target || !settings.tails.is_empty() =>
             {

@@ -6,6 +6,7 @@ use super::colour::{BLUE, GREY};
 use super::html::{self, name, panels};
 use super::plot::Plot;
 use crate::data::predictions::argmax;
+use crate::metrics::Metrics;
 use crate::{Targets, Task};
 
 /// The most probabilities that are read, and the most points on a curve.
@@ -24,6 +25,15 @@ pub(super) fn section(report: &Report) -> Option<String> {
     let (classes, targets) = (inputs.names.len(), data.targets.clone().renumbered(&inputs.names));
     let is_binary = classes == 2 && inputs.task == Task::Classify;
     let (rows, mut all, mut likeliest) = (report.sample((CELLS / classes).max(1)), Vec::new(), Vec::new());
+    // Of two classes it is the rarer that is looked for.
+    let sought = match report.metrics {
+        Metrics::Classify(figures) if is_binary => {
+            let own = &figures.per_class.classes;
+            let rarer = usize::from(own[1].support <= own[0].support);
+            rarer..rarer + 1
+        }
+        _ => 0..classes,
+    };
     for &row in &rows {
         let truth = match &targets {
             Targets::Classes { labels, .. } => &labels[row..=row],
@@ -33,7 +43,7 @@ pub(super) fn section(report: &Report) -> Option<String> {
         let own = &probabilities[row * classes..][..classes];
         let forecast =
             |class: usize| (f64::from(own[class]), truth.contains(&(class as u32)), data.weight(row));
-        all.extend((usize::from(is_binary)..classes).map(forecast));
+        all.extend(sought.clone().map(forecast));
         likeliest.push(forecast(argmax(own)));
     }
     let is_multiclass = inputs.task == Task::Classify && !is_binary;
@@ -44,7 +54,7 @@ pub(super) fn section(report: &Report) -> Option<String> {
     let charts = [roc, precision, calibration_chart(if is_multiclass { &likeliest } else { &all })];
 
     let subject = match () {
-        () if is_binary => format!("Finding <b>{}</b>", name(&inputs.names[1])),
+        () if is_binary => format!("Finding <b>{}</b>", name(&inputs.names[sought.start])),
         () if is_multiclass => "Finding each class among the rest, with all classes pooled,".to_owned(),
         () => "Finding each label, with all labels pooled,".to_owned(),
     };

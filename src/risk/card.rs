@@ -37,6 +37,7 @@ impl Condition {
             Some((Column::Number { fill, .. } | Column::Time { fill, .. }, _)) => {
                 (*fill >= self.threshold) == self.at_least
             }
+            Some((Column::NumberOrEmpty { fill, .. }, 0)) => (*fill >= self.threshold) == self.at_least,
             _ => false,
         }
     }

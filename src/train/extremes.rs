@@ -1,4 +1,4 @@
-//! Finds the columns that a few extreme cells rule, and the ways to treat them. It reads no targets.
+//! Finds the columns that a few extreme cells rule, and the ways to treat them. No treatment depends on the targets.
 
 use rayon::prelude::*;
 
@@ -6,7 +6,7 @@ use super::Context;
 use crate::basis::{Tail, Tails};
 use crate::matrix::split_evenly;
 use crate::system::random::{sample, seeded};
-use crate::{Column, Dataset, Event, HeavyTails, Matrix, Schema, Storage};
+use crate::{Column, Dataset, Event, HeavyTails, Matrix, Result, Schema, Storage, Targets};
 
 /// A value is a code if it lies this many times the range of all others away from them.
 const CODE_GAP: f64 = 5.0;
@@ -72,9 +72,12 @@ impl Extremes {
                 (0..data.features.columns()).collect()
             }
             (schema, _) => {
-                let numbers = schema
-                    .columns()
-                    .filter(|(column, _)| matches!(column, Column::Number { .. } | Column::Time { .. }));
+                let numbers = schema.columns().filter(|(column, _)| {
+                    matches!(
+                        column,
+                        Column::Number { .. } | Column::NumberOrEmpty { .. } | Column::Time { .. }
+                    )
+                });
                 numbers.map(|(_, features)| features.start).collect()
             }
         };
@@ -142,7 +145,43 @@ impl Extremes {
                 format!("{} more columns hold a value that dwarfs their others", found.len() - NAMED);
             (context.observer)(Event::Warning(&warning.into()));
         }
+        let treated: Vec<String> = tails
+            .0
+            .iter()
+            .take(NAMED)
+            .map(|tail| format!("{:?} ({})", schema.feature_name(tail.feature), tail.describe()))
+            .collect();
+        if !treated.is_empty() {
+            let note = format!(
+                "the model treats heavy tails or codes in {} column(s){} {}",
+                tails.0.len(),
+                if tails.0.len() > NAMED { ", such as" } else { ":" },
+                treated.join(", ")
+            );
+            (context.observer)(Event::Note(&note.into()));
+        }
     }
+}
+
+/// Names the regression targets that one value dwarfs. No step of a model can mend those.
+pub(super) fn warn_of_targets(data: &Dataset, context: &Context) -> Result<()> {
+    let Targets::Values { names, values } = &data.targets else { return Ok(()) };
+    let outputs: Vec<usize> = (0..names.len()).collect();
+    let all = ends(&Matrix::from_slice(values, names.len())?, &outputs, context);
+    let dwarfed = all.iter().zip(names).filter(|(ends, _)| ends.0.len() == Ends::KEPT).filter_map(
+        |(Ends(ends), name)| {
+            let (range, usual) = ([ends[0], ends[Ends::KEPT - 1]], without_codes(ends));
+            Some((name, Profile { feature: 0, range, usual, median: usual[0], deviation: 0.0 }.dwarfing()?))
+        },
+    );
+    for (name, (value, others)) in dwarfed.take(NAMED) {
+        let warning = format!(
+            "the target {name:?} holds the value {value}, while {others}; it rules the fit, so drop those rows if it \
+             is a mistake or stands for a missing value"
+        );
+        (context.observer)(Event::Warning(&warning.into()));
+    }
+    Ok(())
 }
 
 /// A column's three least and three greatest distinct values, rising.

@@ -43,7 +43,7 @@ pub(super) fn warn(data: &Dataset, context: &Context) {
     let mut rows = sample(&mut random, data.rows(), (CELLS / columns.len()).clamp(ROWS[0], ROWS[1]));
     rows.shuffle(&mut random);
 
-    // A category's cell is its place in its column.
+    // A category's cell is its place in its column. Cells that are marked as empty come after all numbers.
     let (mut cells, mut wide) = (vec![vec![0.0; rows.len()]; columns.len()], Vec::new());
     let mut column_of = vec![None; data.features.columns()];
     columns
@@ -53,7 +53,11 @@ pub(super) fn warn(data: &Dataset, context: &Context) {
     for (place, &row) in rows.iter().enumerate() {
         data.features.visit_nonzero(row, &mut wide, |feature, value| {
             if let Some(column) = column_of[feature] {
-                cells[column][place] = value * (1 + feature - columns[column].1.start) as f64;
+                let (kind, features) = &columns[column];
+                cells[column][place] = match kind {
+                    Column::NumberOrEmpty { .. } if feature > features.start => f64::INFINITY,
+                    _ => value * (1 + feature - features.start) as f64,
+                };
             }
         });
     }

@@ -96,6 +96,9 @@ pub fn train_with(
     let (inputs, context) = (data.inputs(), Context { weights: data.weights(), ..context });
     options.check_classes(&inputs)?;
     leaks::warn(&data, &context);
+    if !options.log_target {
+        extremes::warn_of_targets(&data, &context)?;
+    }
     let weighted = if options.balanced { rows::balanced(&data, &context) } else { data.clone() };
     if options.model != ModelKind::Linear {
         extremes::Extremes::find(&data, &context).warn(&data.schema, &Default::default(), &context);

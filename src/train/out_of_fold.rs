@@ -11,8 +11,10 @@ use crate::metrics::{Metrics, deviation, is_lower_better};
 use crate::model::Predictor;
 use crate::{Dataset, Decisions, Inputs, Model, ModelKind, Predictions, Result, Targets, Task};
 
-/// A model clearly beats the constant answer if it leads by this many standard errors.
+/// A model clearly beats the constant answer if it leads by this many standard errors, or in each of this many
+/// parts. Either happens by chance about one time in thirty.
 const CLEAR_LEAD: f64 = 2.0;
+const CLEAR_PARTS: usize = 5;
 
 /// Each held-out row's prediction, by a model that was not trained on it. Under MPI, it has this process's rows.
 #[derive(Clone, Debug)]
@@ -69,7 +71,10 @@ impl HeldOut {
         let (inputs, own, count) = (data.inputs(), folds.pool(data), folds.list.len());
         let mut pooled = Pooled::gather(&own, predictions.clone(), folds.held_by(), count, context)?;
         let thresholds = pooled.apply_threshold(context);
-        let mut constant = Pooled { predictions: constant_answer(&pooled.data, &inputs), ..pooled.clone() };
+        let mut constant = Pooled {
+            predictions: constant_answer(&pooled.data, &inputs, context.options.log_target),
+            ..pooled.clone()
+        };
         if inputs.task == Task::Multilabel
             && context.options.threshold_for(inputs.task) == Some(Threshold::Auto)
         {
@@ -89,6 +94,11 @@ impl HeldOut {
             .collect();
         let mut parts = parts.into_par_iter().map(measure).collect::<Result<Vec<[Metrics; 2]>>>()?;
         let [metrics, baseline] = parts.remove(0);
+        for part in parts.iter_mut().flatten() {
+            if let (Metrics::Regress(part), Metrics::Regress(whole)) = (part, &baseline) {
+                part.relate_to(whole);
+            }
+        }
         let spread = |(key, _): (&'static str, f64)| {
             let values: Vec<f64> = parts.iter().filter_map(|[ours, _]| ours.figure(key)).collect();
             (values.len() > 1).then(|| (key, deviation(&values)))
@@ -139,22 +149,26 @@ fn telling_figure(task: Task, context: &Context) -> &'static str {
         // Votes, and probabilities from balanced classes, are not meant to have a low log-loss.
         Task::Classify if context.options.balanced || context.options.model == ModelKind::Knn => "auc",
         Task::Classify | Task::Multilabel => "log_loss",
+        Task::Regress if context.options.log_target => "log_rmse",
         Task::Regress => "r2",
         Task::Prefer | Task::Rank | Task::Outliers => "pairwise_accuracy",
     }
 }
 
-/// Whether the first of the `whole` pair of metrics leads the second by more than their lead varies among `parts`.
+/// Whether the first of the `whole` pair of metrics leads the second by more than their lead varies among `parts`,
+/// or in all of those.
 fn leads_clearly(key: &str, whole: [&Metrics; 2], parts: &[[Metrics; 2]]) -> bool {
     let sign = if is_lower_better(key) { -1.0 } else { 1.0 };
     let lead = |[ours, constant]: [&Metrics; 2]| Some(sign * (ours.figure(key)? - constant.figure(key)?));
     let leads: Vec<f64> = parts.iter().filter_map(|part| lead(part.each_ref())).collect();
     let error = if leads.len() > 1 { deviation(&leads) / (leads.len() as f64).sqrt() } else { 0.0 };
-    lead(whole).is_some_and(|lead| lead > CLEAR_LEAD * error)
+    let leads_throughout = leads.len() >= CLEAR_PARTS && leads.iter().all(|&lead| lead > 0.0);
+    leads_throughout || lead(whole).is_some_and(|lead| lead > CLEAR_LEAD * error)
 }
 
 /// The best answer for these rows that is the same for all: the targets' means, or the classes' shares.
-fn constant_answer(data: &Dataset, inputs: &Inputs) -> Predictions {
+/// Where logarithms are fitted, the means are geometric.
+fn constant_answer(data: &Dataset, inputs: &Inputs, in_logarithms: bool) -> Predictions {
     let (rows, outputs) = (data.rows(), inputs.names.len().max(1));
     let (mut means, total) = (vec![0.0; outputs], (0..rows).map(|row| data.weight(row)).sum::<f64>());
     for row in 0..rows {
@@ -163,7 +177,9 @@ fn constant_answer(data: &Dataset, inputs: &Inputs) -> Predictions {
             Targets::Classes { labels, .. } => add(labels[row] as usize, 1.0),
             Targets::LabelSets { sets, .. } => sets[row].iter().for_each(|&label| add(label as usize, 1.0)),
             Targets::Values { values, .. } => {
-                (0..outputs).for_each(|output| add(output, values[row * outputs + output]))
+                for (output, &value) in values[row * outputs..][..outputs].iter().enumerate() {
+                    add(output, if in_logarithms { value.ln() } else { value });
+                }
             }
             Targets::Preferences { rows, .. } => {
                 for (winner, loser) in rows[row].pairs(outputs) {
@@ -173,6 +189,9 @@ fn constant_answer(data: &Dataset, inputs: &Inputs) -> Predictions {
             }
             Targets::Relevance { .. } | Targets::Pairs(_) | Targets::Unlabelled => {}
         }
+    }
+    if in_logarithms {
+        means.iter_mut().for_each(|mean| *mean = mean.exp());
     }
     let decisions = match inputs.task {
         Task::Classify | Task::Prefer => Decisions::Classes(vec![argmax(&means) as u32; rows]),

@@ -35,7 +35,7 @@ pub struct Validation {
     pub spread: BTreeMap<&'static str, f64>,
     /// The figures of the best answer that is the same for all those rows.
     pub baseline: Metrics,
-    /// Whether the model leads that answer by two standard errors, in the figure `compared_by`.
+    /// Whether the model leads that answer by two standard errors or in each of five folds, in the figure `compared_by`.
     pub beats_baseline: bool,
     /// See `beats_baseline`.
     pub compared_by: &'static str,

@@ -217,3 +217,66 @@ fn a_stored_threshold_can_be_overridden() {
     assert!(accuracy("--threshold 0.5") > accuracy("") + 0.03);
     folder.run("eval model rows.csv --threshold 30").refuses(&["--threshold", "0 to 1"]);
 }
+
+#[test]
+fn that_a_number_is_missing_is_a_feature() {
+    let x = normals(600, 1, 5);
+    // The cell is empty for most of one class, and says nothing where it is filled.
+    let row = |row: usize| {
+        let is_empty = row.is_multiple_of(2) != (row % 20 < 2);
+        format!("{},{},{}", if is_empty { String::new() } else { x[row][0].to_string() }, row % 7, row % 2)
+    };
+    let folder = Folder::with(&[("rows.csv", &lines("mass,other,label\n", 600, row))]);
+    let accuracy = |options: &str| {
+        folder
+            .run(&format!("train rows.csv --test rows.csv --json --out model {options}"))
+            .number("test_accuracy")
+    };
+    assert!(accuracy("--l2 1e-3") < 0.6 && accuracy("--mark-empty=false") < 0.6);
+    assert!(accuracy("--l2 1e-3 --mark-empty") > 0.89 && accuracy("") > 0.89);
+    assert!(folder.run("inspect model --weights").text().contains("mass is empty"));
+    assert_eq!(folder.run("inspect model --json").number("format_version"), 3.0);
+}
+
+#[test]
+fn a_trend_that_is_followed_closely_beats_the_constant() {
+    let x = normals(600, 1, 6);
+    let level = |row: usize| (row as f64 / 100.0).exp();
+    let rows =
+        lines("day,open,label\n", 600, |row| format!("{row},{},{}", level(row), level(row) + x[row][0]));
+    let run = Folder::with(&[("rows.csv", &rows)]).run("train rows.csv --task regress --time day --json");
+    let validation = &run.json()["validation"];
+    assert_eq!(validation["beats_baseline"], true);
+    assert!(validation["spread"]["r2"].as_f64().unwrap() < 0.01, "{validation}");
+}
+
+#[test]
+fn a_logged_target_is_judged_in_logarithms_and_a_huge_one_is_named() {
+    let x = normals(500, 2, 7);
+    let rows =
+        lines("x,label\n", 500, |row| format!("{},{}", x[row][0], (2.0 * x[row][0] + 2.0 * x[row][1]).exp()));
+    let coded = lines("x,label\n", 500, |row| {
+        format!("{},{}", x[row][0], if row == 9 { 99999.0 } else { x[row][1] })
+    });
+    let folder = Folder::with(&[("rows.csv", &rows), ("coded.csv", &coded)]);
+    let validation = &folder.run("train rows.csv --task regress --log-target --json").json()["validation"];
+    assert_eq!(validation["beats_baseline"], true);
+    for (side, right) in [("metrics", 2.0), ("baseline", 8f64.sqrt())] {
+        assert!((validation[side]["log_rmse"].as_f64().unwrap() - right).abs() < 0.2, "{validation}");
+    }
+    folder.run("train coded.csv --task regress").warns(&["the target \"label\" holds the value 99999"]);
+}
+
+#[test]
+fn average_precision_is_of_the_rarer_class_whatever_its_name() {
+    let x = normals(600, 2, 8);
+    let precision = |[rare, common]: [&str; 2]| {
+        let row =
+            |row: usize| format!("{},{}", x[row][0], if x[row][0] + x[row][1] > 2.0 { rare } else { common });
+        let folder = Folder::with(&[("rows.csv", &lines("x,label\n", 600, row))]);
+        folder.run("train rows.csv --l2 1e-3 --out model").text();
+        folder.run("eval model rows.csv --json").number("average_precision")
+    };
+    let (first, second) = (precision(["a", "b"]), precision(["b", "a"]));
+    assert!(first < 0.7 && (first - second).abs() < 1e-6, "{first} and {second}");
+}

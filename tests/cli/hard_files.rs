@@ -184,3 +184,72 @@ fn test_labels_that_are_all_spelt_otherwise_are_refused_before_training() {
     folder.run("train d/train.csv --out m").text();
     folder.run("eval m d/test.csv").refuses(&spellings);
 }
+
+/// The first answer of a regression on `train` for the rows `new`, and the run.
+fn first_answer(train: &str, new: &str) -> (f64, Run) {
+    let folder = Folder::with(&[("train.csv", train), ("new.csv", new)]);
+    folder.run("train train.csv --task regress --l2 1e-9 --out model").text();
+    let run = folder.run("predict model new.csv");
+    (run.table()[1][0].parse().unwrap(), run)
+}
+
+#[test]
+fn later_files_take_the_decimal_mark_of_training_unless_they_show_their_own() {
+    let train =
+        lines("weight;seats;label\n", 30, |row| format!("2.{:03};{};2,{:03}1", 20 * row, row % 3, 20 * row));
+    for new in ["weight;seats\n2.300;1\n", "weight;seats\n2300.0;1\n", "weight,seats\n2300.000,1\n"] {
+        assert!((first_answer(&train, new).0 - 2.3).abs() < 0.01, "{new}");
+    }
+    let unclear = lines("weight;label\n", 30, |row| format!("2.{:03};{}", 20 * row, row % 2));
+    Folder::with(&[("rows.csv", &unclear)]).run("train rows.csv").warns(&["warning", "numbers like 2.000"]);
+}
+
+#[test]
+fn a_percentage_that_lost_its_sign_is_warned_of() {
+    let train = lines("rate,label\n", 30, |row| format!("{}%,{}", 2 * row, 2 * row));
+    first_answer(&train, "rate\n5.9\n").1.warns(&["\"rate\" had percent signs"]);
+    let (answer, run) = first_answer(&train, "rate\n0.059\n");
+    assert!((answer - 5.9).abs() < 0.01 && run.stderr.is_empty(), "{run:?}");
+}
+
+#[test]
+fn two_digit_years_run_on_from_the_fifties() {
+    let train = lines("day,label\n", 60, |row| format!("01-Mar-{:02},{}", (58 + row) % 100, 1958 + row));
+    assert!((first_answer(&train, "day\n1960-03-01\n").0 - 1960.0).abs() < 0.1);
+}
+
+#[test]
+fn lists_archives_remarks_and_failed_formulas_give_the_clean_model() {
+    use std::io::Write;
+    let cell = |row: usize, gap: &str| if row == 4 { gap.to_owned() } else { (row * row % 11).to_string() };
+    let table = |gap: &str| {
+        lines("a,b,c,label\n", 30, |row| format!("{},{},{},{}", cell(row, gap), row % 5, row % 3, row % 2))
+    };
+    let object = |row| {
+        format!(r#"{{"a": {}, "b": {}, "c": {}, "label": {}}}"#, cell(row, "null"), row % 5, row % 3, row % 2)
+    };
+    let folder = Folder::with(&[
+        ("clean.csv", &table("")),
+        ("dot.csv", &table(".")),
+        ("formula.csv", &table("#DIV/0!")),
+        ("remarks.csv", &format!("Sales,,,\nExported,2024-01-01,,\n{}", table(""))),
+        ("list.json", &format!("[\n{}\n]", (0..30).map(object).collect::<Vec<_>>().join(",\n"))),
+    ]);
+    for (name, files) in
+        [("one.csv.zip", &["one.csv", "__MACOSX/._one.csv"]), ("two.zip", &["one.csv", "two.csv"])]
+    {
+        let mut archive = zip::ZipWriter::new(std::fs::File::create(folder.path(name)).unwrap());
+        for file in files {
+            archive.start_file(*file, zip::write::SimpleFileOptions::default()).unwrap();
+            archive.write_all(table("").as_bytes()).unwrap();
+        }
+        archive.finish().unwrap();
+    }
+    let objective =
+        |name: &str| folder.run(&format!("train {name} --l2 1e-2 --json --out model")).number("objective");
+    for name in ["dot.csv", "formula.csv", "remarks.csv", "list.json", "one.csv.zip"] {
+        assert_eq!(objective(name), objective("clean.csv"), "{name}");
+    }
+    folder.run("train two.zip").refuses(&["2 files", "unzip"]);
+    folder.run("predict model clean.csv --out answers.xlsx").refuses(&["plain CSV"]);
+}

@@ -118,6 +118,9 @@ pub struct Train {
     /// Start from the weights of a saved model
     #[arg(long, value_name = "MODEL", help_heading = "Solver")]
     pub init: Option<PathBuf>,
+    /// Give a column of numbers that is often empty a 0/1 feature for that [default: if --l2 is automatic]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub mark_empty: Option<bool>,
     /// Seeds folds, codes, bases and samples
     #[arg(long, default_value = "0", help_heading = "Solver")]
     pub seed: u64,

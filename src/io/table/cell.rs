@@ -163,8 +163,10 @@ pub(super) fn trim(cell: &[u8]) -> &[u8] {
 
 /// Whether this is one of the usual ways to leave a number out.
 pub(super) fn is_missing(text: &str) -> bool {
-    ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?"]
+    const FAILED_FORMULAS: [&str; 5] = ["#n/a", "#div/0!", "#value!", "#num!", "#ref!"];
+    ["", "na", "n/a", "<na>", "nan", "nat", "null", "none", "?", "."]
         .iter()
+        .chain(&FAILED_FORMULAS)
         .any(|marker| text.eq_ignore_ascii_case(marker))
 }
 

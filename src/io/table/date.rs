@@ -2,7 +2,7 @@
 
 use arrow_array::types::TimestampMicrosecondType;
 use arrow_cast::parse::Parser;
-use chrono::{NaiveDate, NaiveTime};
+use chrono::{Datelike, NaiveDate, NaiveTime};
 
 /// chrono's formats, in which `%B` takes a month's name in full or shortened. `%y` comes before `%Y`, which
 /// would read `24` as the year 24.
@@ -11,6 +11,8 @@ const MONTH_FIRST: [&str; 2] = ["%m/%d/%y", "%m/%d/%Y"];
 const MONTH_NAMED: [&str; 7] =
     ["%d %B %y", "%d %B %Y", "%d/%B/%y", "%d/%B/%Y", "%d/ %B %Y", "%B %d, %Y", "%B %d %Y"];
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
+/// Two digits stand for one of the hundred years from this one. Tables hold more of the past than of the future.
+pub(super) const FIRST_SHORT_YEAR: i32 = 1940;
 
 /// What a text can mean.
 #[derive(Clone, Copy)]
@@ -66,7 +68,10 @@ pub(super) fn iso(text: &str) -> Option<f64> {
 /// A date in the first of `formats` that fits, and any time of day after it.
 fn first_fit(text: &str, formats: &[&str]) -> Option<f64> {
     formats.iter().find_map(|format| {
-        let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
+        let (mut date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
+        if format.contains("%y") {
+            date = date.with_year(FIRST_SHORT_YEAR + (date.year() - FIRST_SHORT_YEAR) % 100)?;
+        }
         let time = if rest.is_empty() {
             NaiveTime::MIN
         } else {
@@ -75,6 +80,12 @@ fn first_fit(text: &str, formats: &[&str]) -> Option<f64> {
         };
         Some(date.and_time(time).and_utc().timestamp_micros() as f64 / 1e6)
     })
+}
+
+/// Whether the text is a date whose year has two digits.
+pub(super) fn has_short_year(text: &str) -> bool {
+    Date::parse(text).is_some()
+        && text.split(|letter: char| !letter.is_ascii_digit()).all(|digits| digits.len() != 4)
 }
 
 /// Whether the text starts like `31/01/2024`, `1/31/24` or `31 Jan 2024`, be it a valid date or not.

@@ -8,6 +8,7 @@ use super::field::Field;
 use super::free_text;
 use crate::error::refuse;
 use crate::io::quote::{quote, quote_some};
+use crate::io::request::Request;
 use crate::io::spelling::{unify, warn_of_lookalikes};
 use crate::io::words::Words;
 use crate::message::{message, option};
@@ -22,6 +23,9 @@ const FEWEST_IDENTIFIERS: usize = 20;
 const MOST_DISTINCT_PERCENT: usize = 90;
 /// A column with no empty cell needs its median only at prediction, and takes it from this many rows.
 const MEDIAN_ROWS: usize = 4096;
+/// Empty cells can be marked if a column has this many, and this percentage of its cells.
+const FEWEST_MARKED: usize = 5;
+const LEAST_MARKED_PERCENT: usize = 1;
 /// Dense features may take this many numbers before sparse ones are considered.
 const SMALL_MATRIX: usize = 1 << 24;
 /// Sparse rows pay once 0/1 features make a table this many times wider.
@@ -35,11 +39,12 @@ pub(super) fn columns(
     guessed: &[usize],
     contents: &Contents,
     encoder: Option<&EncoderId>,
-    observer: Observer,
+    request: &Request,
 ) -> Result<Vec<Option<Column>>> {
     if let Some(id) = encoder.filter(|_| !fields.iter().any(|field| field.is_free_text)) {
         refuse!(Data, ["no column is plainly free text; name those for {id} to embed with ", option("text")]);
     }
+    let (observer, marks_empty) = (request.observer, request.options.mark_empty);
     let medians: Vec<Option<f64>> = (fields, &contents.stores[..fields.len()])
         .into_par_iter()
         .map(|(field, store)| match (field.kind, store) {
@@ -64,6 +69,9 @@ pub(super) fn columns(
                 ));
                 Some(Column::Time { name, fill })
             }
+            (_, Store::Blocks(place), Some(fill)) if marks_empty && is_often_empty(contents, *place) => {
+                Some(Column::NumberOrEmpty { name, fill })
+            }
             (_, Store::Blocks(_), Some(fill)) => Some(Column::Number { name, fill }),
             _ => left_out(&name, "it has no values", observer),
         });
@@ -78,7 +86,7 @@ fn summarise(columns: &[Option<Column>], observer: Observer) {
     let mut counts = [("numbers", 0), ("dates", 0), ("text", 0), ("lists", 0), ("free text", 0)];
     for column in columns.iter().flatten() {
         let kind = match column {
-            Column::Number { .. } => 0,
+            Column::Number { .. } | Column::NumberOrEmpty { .. } => 0,
             Column::Time { .. } => 1,
             Column::Text { .. } => 2,
             Column::List { .. } => 3,
@@ -98,6 +106,12 @@ fn summarise(columns: &[Option<Column>], observer: Observer) {
 fn left_out(name: &str, reason: impl Into<Message>, observer: Observer) -> Option<Column> {
     observer(Event::Warning(&message!["column ", quote(name), " is left out: ", reason]));
     None
+}
+
+fn is_often_empty(contents: &Contents, place: usize) -> bool {
+    let is_often =
+        |&gaps: &usize| gaps >= FEWEST_MARKED && 100 * gaps >= LEAST_MARKED_PERCENT * contents.rows;
+    contents.gaps.get(&place).is_some_and(is_often)
 }
 
 /// What an empty cell becomes: the median of the filled cells, or `None` if there are none.

@@ -29,6 +29,8 @@ struct Step<'a> {
 enum Rule<'a> {
     /// The numbers at these places in the row of a block, with `fill` for an empty cell.
     Copy { places: std::ops::Range<usize>, fill: f64 },
+    /// The number at this place, or else `fill` followed by a 1.
+    Mark { place: usize, fill: f64 },
     /// Each row's code, and the category of each code.
     Indicate { codes: &'a [u32], categories: Vec<Option<usize>> },
     /// The features of free text, with a row for each of the table's.
@@ -103,12 +105,20 @@ impl<'a> Encoder<'a> {
                 (_, Store::Words(words)) if let Some(rows) = free_text::features(column, &words.texts())? => {
                     Rule::Rows(rows)
                 }
-                (Column::Number { fill, .. } | Column::Time { fill, .. }, &Store::Blocks(place)) => {
+                (
+                    Column::Number { fill, .. }
+                    | Column::NumberOrEmpty { fill, .. }
+                    | Column::Time { fill, .. },
+                    &Store::Blocks(place),
+                ) => {
                     if let Some(count) = contents.gaps.get(&place) {
                         memo.cells += count;
                         single &= fits_single(*fill);
                     }
-                    Rule::Copy { places: place..place + 1, fill: *fill }
+                    match column {
+                        Column::NumberOrEmpty { .. } => Rule::Mark { place, fill: *fill },
+                        _ => Rule::Copy { places: place..place + 1, fill: *fill },
+                    }
                 }
                 (_, &Store::Blocks(place)) => {
                     Rule::Copy { places: place..place + column.features(), fill: 0.0 }
@@ -121,7 +131,11 @@ impl<'a> Encoder<'a> {
         if recipe.features == 0 {
             refuse!(
                 Data,
-                "no column is left to be a feature; the table needs one besides its labels and identifiers"
+                [
+                    "no column is left to be a feature; the table needs one besides its labels and identifiers, \
+                     or name its column of times or row numbers in ",
+                    option("numeric")
+                ]
             );
         }
         if let [Step { rule: Rule::Rows(rows), .. }] = &recipe.steps[..] {
@@ -163,6 +177,9 @@ impl<'a> Encoder<'a> {
                 Some(Column::Number { name, fill } | Column::Time { name, fill }) => {
                     filled.push(format!("{cells} in {} with {fill}", quote(name)));
                 }
+                Some(Column::NumberOrEmpty { name, fill }) => {
+                    filled.push(format!("{cells} in {} with {fill} and a mark", quote(name)));
+                }
                 Some(column) => observer(Event::Warning(&message![
                     "column ",
                     quote(column.name()),
@@ -197,6 +214,13 @@ impl Recipe<'_> {
                         write(feature, if number.is_nan() { *fill } else { number });
                     }
                 }
+                Rule::Mark { place, fill } => match block.numbers.get(start + place) {
+                    number if number.is_nan() => {
+                        write(*first, *fill);
+                        write(first + 1, 1.0);
+                    }
+                    number => write(*first, number),
+                },
                 Rule::Indicate { codes, categories } => {
                     if let Some(category) = categories[codes[row] as usize] {
                         write(first + category, 1.0);

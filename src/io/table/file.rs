@@ -16,7 +16,7 @@ use crate::io::quote::{quote, quote_some};
 use crate::io::spelling::fold;
 use crate::io::text::RowFile;
 use crate::message::option;
-use crate::{Observer, Result};
+use crate::{Observer, Result, TableSchema};
 
 const PANDAS_INDEX_NAMES: [&str; 2] = ["Unnamed: 0", "__index_level_0__"];
 
@@ -87,14 +87,26 @@ impl TableFile {
         self.partitions.get(column.checked_sub(self.names.len() - self.partitions.len())?)
     }
 
-    /// Finds the decimal mark of delimited text, passing over the columns of these names.
-    pub fn find_notation(&mut self, lists: &[&str], observer: Observer) {
+    /// Finds the decimal mark of delimited text, passing over the columns of these names. `trained` is
+    /// the table of the model that the file is for.
+    pub fn find_notation(&mut self, lists: &[&str], trained: Option<&TableSchema>, observer: Observer) {
         let lists: Vec<usize> = lists.iter().filter_map(|name| self.find(name).ok()).collect();
         if let Format::Delimited(layout) = &mut self.format
             && !self.source.is_converted()
         {
-            layout.notation = layout.find_notation(&self.source, &lists, observer);
+            layout.notation = layout.find_notation(
+                &self.source,
+                &lists,
+                trained.map(|table| table.decimal_comma),
+                observer,
+            );
         }
+    }
+
+    /// The first cells of a column of delimited text.
+    pub fn first_cells(&self, name: &str) -> impl Iterator<Item = &str> {
+        let layout = if let Format::Delimited(layout) = &self.format { Some(layout) } else { None };
+        layout.zip(self.find(name).ok()).into_iter().flat_map(|(layout, column)| layout.cells(column))
     }
 
     pub fn has_decimal_commas(&self) -> bool {

@@ -145,7 +145,13 @@ fn is_spaced_table(rows: &[Row]) -> bool {
 
 fn skip_titles(file: &RowFile, rows: &mut Vec<Row>, observer: Observer) {
     let (width, _) = usual_width(rows);
-    let titles = rows.iter().position(|row| !row.is_title(width)).unwrap_or(0);
+    let mut titles = rows.iter().position(|row| !row.is_title(width)).unwrap_or(0);
+    // Between a title and a header, remarks may hold dates and numbers too.
+    let remarks =
+        rows[titles..].iter().take_while(|row| is_word(&row.cells[0]) && 2 * row.reach() <= width).count();
+    if titles > 0 && rows.get(titles + remarks).is_some_and(|row| row.cells.iter().all(is_word)) {
+        titles += remarks;
+    }
     if titles > 0 {
         let title = quote(rows[0].cells.iter().collect::<Vec<_>>().join(" ").trim());
         let note =
@@ -199,7 +205,7 @@ impl Layout {
         Ok(layout)
     }
 
-    fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
+    pub fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
         self.sample.iter().filter_map(move |row| row.cells.get(column))
     }
 
@@ -284,8 +290,14 @@ impl Layout {
     }
 
     /// The decimal mark under which more cells are numbers. Commas only separate items in the columns `lists`, and in
-    /// any with a cell such as `3,7,12`.
-    pub fn find_notation(&self, file: &RowFile, lists: &[usize], observer: Observer) -> Notation {
+    /// any with a cell such as `3,7,12`. If both marks read every cell, it matters whether the training file `had_commas`.
+    pub fn find_notation(
+        &self,
+        file: &RowFile,
+        lists: &[usize],
+        had_commas: Option<bool>,
+        observer: Observer,
+    ) -> Notation {
         let is_list = |cell: &str| {
             let has_three = cell.split(',').nth(2).is_some();
             has_three
@@ -298,21 +310,23 @@ impl Layout {
             let cells = self.sample.iter().flat_map(|row| row.cells.iter().enumerate());
             cells.filter_map(|(column, cell)| (!lists.contains(&column)).then_some(cell))
         };
-        let Some(example) = cells().find(|cell| cell.contains(',') && Notation::Comma.number(cell).is_some())
-        else {
+        // Between commas, only a quoted cell can show a decimal comma.
+        let may_group = had_commas.map_or(self.separator == b';', |had| had && self.separator != b',');
+        let with = |mark| cells().find(|cell| cell.contains(mark) && Notation::Comma.number(cell).is_some());
+        let Some(example) = with(',').or_else(|| may_group.then(|| with('.')).flatten()) else {
             return Notation::Point;
         };
         let [points, commas] = [Notation::Point, Notation::Comma]
             .map(|notation| cells().filter(|cell| notation.number(cell).is_some()).count());
-        let has_commas = commas > points || (commas == points && self.separator == b';');
+        let at_a_tie = had_commas.unwrap_or(self.separator == b';' && example.contains(','));
+        let has_commas = commas > points || (commas == points && at_a_tie);
         let notation = if has_commas { Notation::Comma } else { Notation::Point };
         if let Some(number) = notation.number(example) {
             let reading = format!("{}: numbers like {example} are read as {number}", file.path.display());
             if commas == points {
-                observer(Event::Warning(
-                    &format!("{reading}; if that is wrong, save them without commas").into(),
-                ));
-            } else {
+                let advice = "if that is wrong, save them with a decimal point and without grouped thousands";
+                observer(Event::Warning(&format!("{reading}; {advice}").into()));
+            } else if example.contains(',') {
                 observer(Event::Note(&reading.into()));
             }
         }

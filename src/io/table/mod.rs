@@ -66,7 +66,7 @@ fn open(sources: &[RowFile], request: &Request) -> Result<(Vec<TableFile>, Roles
         if let Some(trained) = trained.filter(|_| !file.has_header()) {
             name_by_position(&mut file, trained, request)?;
         }
-        file.find_notation(&label_lists(trained, request), request.observer);
+        file.find_notation(&label_lists(trained, request), trained, request.observer);
         Ok(file)
     };
     let files =

@@ -77,9 +77,12 @@ pub(super) fn for_training(
     let mut contents = read_correcting(files, &mut fields, &guessed, request)?;
     free_text::find(files, &mut fields, features, &guessed, &mut contents, request)?;
 
-    let columns = describe::columns(&fields[..features], &guessed, &contents, encoder, request.observer)
+    let columns = describe::columns(&fields[..features], &guessed, &contents, encoder, request)
         .map_err(|error| error.in_file(&first.source.path))?;
     let sparse = describe::is_sparse(&columns, &contents, request.observer);
+    let is_percentage = |field: &&Field| {
+        field.kind == Kind::Number && first.first_cells(&field.name).any(|cell| cell.contains('%'))
+    };
     let schema = TableSchema {
         columns: columns.iter().flatten().cloned().collect(),
         labels: roles.labels.clone(),
@@ -90,7 +93,22 @@ pub(super) fn for_training(
         sparse,
         encoder: encoder.cloned(),
         day_first: fields.iter().filter_map(|field| Some((field.name.clone(), field.day_first?))).collect(),
+        decimal_comma: first.has_decimal_commas(),
+        percentages: fields[..features]
+            .iter()
+            .filter(is_percentage)
+            .map(|field| field.name.clone())
+            .collect(),
     };
+    for field in fields.iter().filter(|field| field.kind == Kind::Time) {
+        if let Some(cell) = first.first_cells(&field.name).find(|cell| date::has_short_year(cell)) {
+            let (name, cell, first, last) =
+                (quote(&field.name), quote(cell), date::FIRST_SHORT_YEAR, date::FIRST_SHORT_YEAR + 99);
+            request.note(format!(
+                "column {name} has dates like {cell}, whose years are read as {first} to {last}"
+            ));
+        }
+    }
     Ok((Plan { fields, columns, schema: Schema::Table(schema) }, contents))
 }
 
@@ -102,7 +120,10 @@ pub(super) fn for_model(
     request: &Request,
 ) -> Result<Plan> {
     let mut plan = match &inputs.schema {
-        Schema::Table(trained) => by_name(trained),
+        Schema::Table(trained) => {
+            files.iter().for_each(|file| warn_of_bare_percentages(file, trained, request));
+            by_name(trained)
+        }
         _ => by_position(&files[0], roles, inputs, request)?,
     };
     plan.fields.extend(roles.fields());
@@ -110,11 +131,25 @@ pub(super) fn for_model(
     Ok(plan)
 }
 
+/// Where training had `5.9%`, a later `0.059` is the same, but `5.9` has probably lost its sign.
+fn warn_of_bare_percentages(file: &TableFile, trained: &TableSchema, request: &Request) {
+    let is_bare = |cell: &&str| cell.replace(',', ".").parse::<f64>().is_ok_and(|number| number.abs() > 1.0);
+    for name in &trained.percentages {
+        if let Some(cell) = file.first_cells(name).find(is_bare) {
+            let (path, name) = (file.source.path.display(), quote(name));
+            request.warn(format!(
+                "{path}: column {name} had percent signs in training, and {cell} has none, so it is 100 times \
+                 {cell}%; add the signs if they were lost"
+            ));
+        }
+    }
+}
+
 /// The features of a model that was trained on a table: its columns, wherever they are.
 pub(super) fn by_name(trained: &TableSchema) -> Plan {
     let field = |column: &Column| {
         let kind = match column {
-            Column::Number { .. } => Kind::Number,
+            Column::Number { .. } | Column::NumberOrEmpty { .. } => Kind::Number,
             Column::Time { .. } => Kind::Time,
             Column::Text { .. } => Kind::Text,
             Column::FreeText { name, .. } | Column::Embedding { name, .. } => return Field::free_text(name),

@@ -4,6 +4,7 @@
 //! of text are first copied to an unnamed temporary file, the last three as CSV.
 
 mod json_lines;
+mod json_list;
 mod labelled_lines;
 pub(super) mod prose;
 mod sniff;
@@ -102,7 +103,7 @@ impl RowFile {
             None => sniff::text_format(&self.head()?)?,
         };
         match self.format {
-            Format::Jsonl => json_lines::convert(self),
+            Format::Jsonl => json_list::to_lines(self).and_then(|()| json_lines::convert(self)),
             Format::Xlsx => workbook::convert(self, observer),
             Format::Parquet if self.copy.is_some() => {
                 refuse!(Data, "Parquet is read only from a plain file; save or unpack it first")

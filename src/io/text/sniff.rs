@@ -33,6 +33,10 @@ pub(super) fn text_format(head: &[u8]) -> Result<Format> {
     }
     let head = String::from_utf8_lossy(head);
     let text = head.trim_start_matches('\u{feff}').trim_start();
+    let text = text
+        .strip_prefix('[')
+        .filter(|rest| rest.trim_start().starts_with('{'))
+        .map_or(text, str::trim_start);
     if text.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"')) {
         return Ok(Format::Jsonl);
     }
