@@ -145,7 +145,7 @@ impl Block {
         add_multiple(&mut self.bias, bias_square, &self.imbalance);
 
         let likely_gap = if self.gap.is_finite() { self.gap * self.rate.min(0.5) } else { 0.0 };
-        let negligible = (super::knob("N", NEGLIGIBLE) * likely_gap / self.rows.len() as f64) as f32;
+        let negligible = (NEGLIGIBLE * likely_gap / self.rows.len() as f64) as f32;
         let gap = vectorize(
             #[inline(always)]
             || self.visit_all(&order, shared, negligible),
@@ -156,10 +156,8 @@ impl Block {
         self.rate = if self.gap.is_finite() && self.gap > 0.0 { gap / self.gap } else { 1.0 };
         (self.gap, self.is_complete) = (gap, order.len() == self.rows.len());
         self.sweeps += 1;
-        if self.sweeps >= super::knob("Y", PLAIN_SWEEPS as f64) as usize
-            && self.rate > super::knob("T", SLOW_RATE)
-        {
-            self.relaxation = super::knob("X", RELAXATION.into()) as f32;
+        if self.sweeps >= PLAIN_SWEEPS && self.rate > SLOW_RATE {
+            self.relaxation = RELAXATION;
         }
     }
 

@@ -25,10 +25,6 @@ use crate::simd::interleaved::LINE;
 use crate::simd::vector::{bands, dot, zipped};
 use crate::system::pages::blank;
 
-pub(super) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(format!("K_{name}")).ok().map_or(default, |v| v.parse().unwrap())
-}
-
 /// Points that the duality gap may reject.
 const MOST_REJECTIONS: usize = 4;
 /// The sweeps over which the rate of convergence is judged.
@@ -204,7 +200,7 @@ impl Solver for DualDescent {
 /// The gap to aim for at an objective of `value`. One far below `F(0)` comes from rows that all fit themselves. Its
 /// last digits take many sweeps and hardly move held-out scores, so a fit that needs no proof leaves them.
 fn target(monitor: &Monitor, value: f64) -> f64 {
-    let smallness = knob("Z", SMALL_OBJECTIVE) * monitor.at_zero / value;
+    let smallness = SMALL_OBJECTIVE * monitor.at_zero / value;
     let looseness =
         if !monitor.goal.certify && smallness > 1.0 { smallness.min(MOST_LOOSENESS) } else { 1.0 };
     looseness * monitor.target(value.min(monitor.at_zero))
