@@ -227,13 +227,13 @@ fn that_a_number_is_missing_is_a_feature() {
         format!("{},{},{}", if is_empty { String::new() } else { x[row][0].to_string() }, row % 7, row % 2)
     };
     let folder = Folder::with(&[("rows.csv", &lines("mass,other,label\n", 600, row))]);
-    let accuracy = |options: &str| {
-        folder
-            .run(&format!("train rows.csv --test rows.csv --json --out model {options}"))
-            .number("test_accuracy")
+    let loss = |options: &str| {
+        folder.run(&format!("train rows.csv --out model {options}")).text();
+        folder.run("eval model rows.csv --json").number("log_loss")
     };
-    assert!(accuracy("--l2 1e-3") < 0.6 && accuracy("--mark-empty=false") < 0.6);
-    assert!(accuracy("--l2 1e-3 --mark-empty") > 0.89 && accuracy("") > 0.89);
+    // Guessing has ln 2, and a mark that is right nine times in ten has 0.325.
+    assert!(loss("--l2 1e-3") > 0.68 && loss("--mark-empty=false") > 0.68);
+    assert!(loss("--l2 1e-3 --mark-empty") < 0.33 && loss("") < 0.33);
     assert!(folder.run("inspect model --weights").text().contains("mass is empty"));
     assert_eq!(folder.run("inspect model --json").number("format_version"), 3.0);
 }

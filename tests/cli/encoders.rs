@@ -82,7 +82,7 @@ fn pictures_go_from_a_folder_to_a_model_that_reads_pictures() {
     assert!(folder.run("inspect m").text().contains("tiny/dinov2 at 16 pixels"));
     assert_eq!(folder.run("eval m photos --json").warns(&["found 8 of 8"]).number("accuracy"), 1.0);
     let answers = folder.run("predict m photos/test/red/25.png").table();
-    assert_eq!(answers, [["file", "prediction"], ["photos/test/red/25.png", "red"]]);
+    assert_eq!(answers, [["prediction", "file"], ["red", "photos/test/red/25.png"]]);
 }
 
 #[test]

@@ -2,8 +2,19 @@
 
 use crate::*;
 
-const WITH_CLASSES: [&str; 10] =
-    ["linear", "coded", "offset", "rbf", "knn", "risk-score", "patches", "multilabel", "threshold", "text"];
+const WITH_CLASSES: [&str; 11] = [
+    "linear",
+    "coded",
+    "offset",
+    "rbf",
+    "knn",
+    "risk-score",
+    "patches",
+    "multilabel",
+    "threshold",
+    "text",
+    "marked",
+];
 const WITHOUT: [&str; 7] =
     ["regression", "target-offset", "ranking", "outliers", "log-target", "clipped", "compressed"];
 
@@ -20,6 +31,7 @@ fn saved_models_give_their_recorded_predictions() {
             "patches" => "picture.png",
             "clipped" | "compressed" => "skewed.csv",
             "text" => "reviews.csv",
+            "marked" => "gaps.csv",
             _ => "rows.csv",
         };
         let ours = Run::of(folder.command("predict").arg(extra).current_dir(&fixtures).arg(&model).arg(rows));

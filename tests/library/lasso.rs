@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::clusters::{shares, train_shares};
 use crate::peers::real_data;
-use crate::sweep::families::{ORDINARY, Problem};
+use crate::sweep::families::{Family, ORDINARY, Problem};
 use crate::*;
 
 #[derive(Debug, Deserialize)]
@@ -144,10 +144,13 @@ fn seeded_problems_are_certified_and_no_closer_fit_contradicts_a_gap() {
         let closer = fitted(data, &TrainOptions { tolerance: 1e-6, max_passes: 60, ..options.clone() }).0;
         let [ours, least] = [model, closer].map(|model| objective(&model, data, &options));
         assert!(ours - least <= (fit.gap.unwrap_or(1.0) + 1e-8) * ours, "{problem}: {ours}, {least}: {fit}");
-        uncertified.extend((!fit.converged).then(|| format!("{problem}: {fit}")));
+        // The manual promises no certificate for unscaled columns in huge units.
+        let is_in_huge_units =
+            options.scale == Some(Scale::None) && matches!(problem.family, Family::Offsets | Family::Units);
+        uncertified.extend((!fit.converged && !is_in_huge_units).then(|| format!("{problem}: {fit}")));
     }
     println!("{} of {} are not certified:\n{}", uncertified.len(), problems.len(), uncertified.join("\n"));
-    assert!(20 * uncertified.len() <= problems.len());
+    assert!(50 * uncertified.len() <= problems.len());
 }
 
 #[test]

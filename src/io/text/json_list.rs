@@ -14,7 +14,8 @@ use crate::{Error, Result};
 pub(super) fn to_lines(file: &mut RowFile) -> Result<()> {
     let head = file.head()?;
     let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head);
-    if !text.trim_ascii_start().starts_with(b"[") {
+    let inside = text.trim_ascii_start().strip_prefix(b"[").unwrap_or_default();
+    if !inside.trim_ascii_start().starts_with(b"{") {
         return Ok(());
     }
     let bytes = file.read((head.len() - text.len()) as u64..file.size()?).map_err(Error::io(&file.path))?;

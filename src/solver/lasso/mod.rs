@@ -8,6 +8,7 @@ mod column;
 mod design;
 mod evaluation;
 mod optimality;
+mod orthant;
 mod quadratic;
 mod step;
 mod working_set;

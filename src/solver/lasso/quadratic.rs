@@ -3,13 +3,15 @@
 //! A row's Hessian in its scores is `diag(u)`, less `u uᵀ / Σ u` if the loss compares outputs. The model
 //! keeps `u ∘ Δs`, for the change `Δs` in the scores, so a coordinate costs a few walks along its column.
 //! Every few sweeps the iterates are extrapolated (Bertrand and Massias, *Anderson acceleration of
-//! coordinate descent*, 2021).
+//! coordinate descent*, 2021). On nearly collinear columns that is still slow, so once the sweeps have cost as much as
+//! the Hessian of the weights that are not zero, those are solved for directly.
 
 use faer::linalg::solvers::Solve;
 use faer::{Mat, Side};
 
 use super::column::Column;
 use super::optimality::Optimality;
+use super::orthant::minimise_in_orthant;
 use crate::problem::{ElasticNet, Penalty};
 use crate::simd::vector::short_dot;
 use crate::simd::vectorize;
@@ -103,6 +105,7 @@ impl<'a> Quadratic<'a> {
     /// zero, and the next few sweep only these.
     pub(super) fn minimise(mut self, aim: Aim) -> Vec<f64> {
         let all: Vec<usize> = (0..self.coordinates.len()).collect();
+        let mut sweeps = 0;
         for _ in 0..MOST_ROUNDS {
             if self.sweep(&all, aim) <= aim.gap {
                 break;
@@ -117,6 +120,11 @@ impl<'a> Quadratic<'a> {
             }
             if iterates.len() > MEMORY {
                 self.extrapolate(&active, &iterates);
+                sweeps += iterates.len();
+            }
+            if sweeps > active.len() + 2 * MEMORY {
+                self.solve_directly(&active);
+                sweeps = 0;
             }
         }
         self.state.weights
@@ -236,17 +244,59 @@ impl<'a> Quadratic<'a> {
         let solved = factor.solve(Mat::full(steps.len(), 1, 1.0));
         let (shares, total) = (solved.col_as_slice(0), solved.sum());
 
+        let combined = active.iter().enumerate().map(|(place, &index)| {
+            let terms = iterates[1..].iter().zip(shares).map(|(iterate, share)| share * iterate[place]);
+            let weight = terms.sum::<f64>() / total;
+            let keeps_sign = weight * self.state.weights[index] > 0.0 || self.coordinates[index].is_bias;
+            if keeps_sign { weight } else { 0.0 }
+        });
+        self.try_weights(active, &combined.collect::<Vec<_>>());
+    }
+
+    /// Newton's method on some coordinates, in which the penalty is smooth while none changes sign.
+    fn solve_directly(&mut self, active: &[usize]) {
+        let weights: Vec<f64> = active.iter().map(|&index| self.state.weights[index]).collect();
+        let slope = |(&index, weight): (&usize, &f64)| {
+            let penalty = self.penalty_of(index);
+            self.slope(index) + penalty.l1 * weight.signum() + penalty.l2 * weight
+        };
+        let gradient = active.iter().zip(&weights).map(slope).collect();
+        let is_free: Vec<bool> = active.iter().map(|&index| self.coordinates[index].is_bias).collect();
+        let solved = minimise_in_orthant(&self.hessian(active), gradient, weights, &is_free);
+        self.try_weights(active, &solved);
+    }
+
+    /// The lower triangle for some coordinates. Each column is the change in slopes that a step along one makes.
+    fn hessian(&mut self, active: &[usize]) -> Mat<f64> {
+        let (before, mut hessian) = (self.state.clone(), Mat::zeros(active.len(), active.len()));
+        vectorize(
+            #[inline(always)]
+            || {
+                for (column, &moved) in active.iter().enumerate() {
+                    let size = self.coordinates[moved].size;
+                    self.state.changes.fill(0.0);
+                    self.state.totals.fill(0.0);
+                    self.state.weights[moved] = 0.0;
+                    self.set(moved, size.recip());
+                    hessian[(column, column)] = self.curvature(moved) + self.penalty_of(moved).l2;
+                    for (row, &index) in active.iter().enumerate().skip(column + 1) {
+                        hessian[(row, column)] = size * (self.slope(index) - self.coordinates[index].slope);
+                    }
+                }
+            },
+        );
+        self.state = before;
+        hessian
+    }
+
+    /// Moves some coordinates to these `weights`, if that lowers the model.
+    fn try_weights(&mut self, active: &[usize], weights: &[f64]) {
         let (before, value) = (self.state.clone(), self.value());
         vectorize(
             #[inline(always)]
             || {
-                for (place, &index) in active.iter().enumerate() {
-                    let terms =
-                        iterates[1..].iter().zip(shares).map(|(iterate, share)| share * iterate[place]);
-                    let weight = terms.sum::<f64>() / total;
-                    let keeps_sign =
-                        weight * self.state.weights[index] > 0.0 || self.coordinates[index].is_bias;
-                    self.set(index, if keeps_sign { weight } else { 0.0 });
+                for (&index, &weight) in active.iter().zip(weights) {
+                    self.set(index, weight);
                 }
             },
         );

@@ -44,7 +44,10 @@ pub fn assert_module_answers(model: &Model, rows: &Matrix, device: &Device) -> R
             [answers, flat(&outputs)?].iter().for_each(|found| assert_near(found, values))
         }
         Decisions::Outliers(flags) => {
-            assert!(answers.iter().copied().eq(flags.iter().map(|&flag| f64::from(flag))))
+            // The threshold is one training row's own score, so rounding decides that row.
+            for ((&answer, &flag), score) in answers.iter().zip(flags).zip(&right.scores) {
+                assert!(answer == f64::from(flag) || score.abs() < 1e-6, "{answer} at a score of {score}");
+            }
         }
         other => panic!("{other:?} is not checked"),
     }
