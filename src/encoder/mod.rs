@@ -12,6 +12,8 @@ mod picture;
 mod positions;
 mod rows;
 mod tensors;
+#[cfg(test)]
+mod tests;
 mod text;
 mod weights;
 
