@@ -22,6 +22,7 @@ def text_reference(name: str, texts: Sequence[str]) -> np.ndarray:
 def pixel_values(name: str, files: Sequence[Path], side: int | None = None) -> torch.Tensor:
     """By the encoder's own processor. Another side keeps the same share of each picture."""
     settings: dict[str, Any] = {}
+    processor: Any
     if "dinov2" in Path(name).name:
         processor = BitImageProcessorPil.from_pretrained(name)
         if side:
