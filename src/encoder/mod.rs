@@ -184,6 +184,12 @@ impl Encoder {
         self.checked(self.text_reader()?.tokens(text)?)
     }
 
+    /// The tokens of a text that are not in the vocabulary, and all its tokens. A picture has none.
+    pub(crate) fn unknown_tokens(&self, input: &Input) -> (usize, usize) {
+        let (Reader::Text(reader), Input::Tokens(tokens)) = (&self.0.reader, input) else { return (0, 0) };
+        (tokens.iter().filter(|&&token| Some(token) == reader.unknown).count(), tokens.len())
+    }
+
     pub(crate) fn prepare_picture(&self, picture: &RgbImage) -> Result<Input> {
         self.cropper().and_then(|cropper| Ok(cropper.patches(&cropper.crop(picture)?)))
     }

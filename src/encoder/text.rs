@@ -22,6 +22,8 @@ pub(super) struct TextReader {
     is_lower_case: bool,
     pub most_tokens: usize,
     pub padding: u32,
+    /// The token that stands for whatever is not in the vocabulary.
+    pub unknown: Option<u32>,
     pub pooling: Pooling,
     /// Whether embeddings are scaled to length 1.
     pub is_normalised: bool,
@@ -72,11 +74,11 @@ impl TextReader {
                 "its limit of {most_tokens} tokens leaves no room for a text; raise max_seq_length"
             );
         }
-        let padding = own["pad_token"].as_str().or(own["pad_token"]["content"].as_str());
-        let padding =
-            padding.and_then(|name| tokenizer.token_to_id(name)).or(config.pad_token_id).unwrap_or(0);
+        let token = |key: &str| tokenizer.token_to_id(own[key].as_str().or(own[key]["content"].as_str())?);
+        let padding = token("pad_token").or(config.pad_token_id).unwrap_or(0);
+        let unknown = token("unk_token").or_else(|| tokenizer.token_to_id("[UNK]"));
         let is_lower_case = sentence["do_lower_case"] == true;
-        Ok(Self { tokenizer, prompt, is_lower_case, most_tokens, padding, pooling, is_normalised })
+        Ok(Self { tokenizer, prompt, is_lower_case, most_tokens, padding, unknown, pooling, is_normalised })
     }
 
     /// The first tokens of a text. Of a long one, only as much is read as those need.

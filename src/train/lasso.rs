@@ -15,6 +15,10 @@ const MANTISSAS: [&str; 10] = ["1", "1.25", "1.6", "2", "2.5", "3.2", "4", "5", 
 /// It goes down by at most six powers of ten, and stops after this many steps without gain.
 const MOST_STEPS: usize = 60;
 const PATIENCE: usize = 5;
+/// On correlated columns, such as spectra, the error can be level for long before it falls. So it first goes down by
+/// three powers of ten, as scikit-learn does, unless the loss has fallen and risen again by this factor.
+const USUAL_STEPS: usize = 30;
+const VALLEY: f64 = 1.1;
 /// How closely the fits of a returned path approach their optima.
 const TOLERANCE: f64 = 1e-4;
 
@@ -113,13 +117,15 @@ pub(super) fn walk(
         return listed.into_iter().try_for_each(|l1| try_l1(l1).map(drop));
     }
     let (mut least, mut idle) = (Errors { shortfall: f64::INFINITY, loss: f64::INFINITY }, 0);
-    for l1 in falling_from(largest_useful) {
+    let mut first_loss = None;
+    for (step, l1) in falling_from(largest_useful).enumerate() {
         let errors = try_l1(l1)?;
+        let is_past_valley = VALLEY * least.loss < errors.loss.min(*first_loss.get_or_insert(errors.loss));
         let has_gained = judge.beats(errors, least) || errors.loss < CLEARLY_LOWER * least.loss;
         least =
             Errors { shortfall: least.shortfall.min(errors.shortfall), loss: least.loss.min(errors.loss) };
         idle = if has_gained { 0 } else { idle + 1 };
-        if idle == PATIENCE {
+        if idle >= PATIENCE && (is_past_valley || step >= USUAL_STEPS) {
             break;
         }
     }

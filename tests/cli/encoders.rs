@@ -230,3 +230,25 @@ fn saved_models_give_their_recorded_predictions() {
         assert_same_cells(&ours.table().concat(), &cells(&recorded).concat(), 1e-3);
     }
 }
+
+#[test]
+fn embed_gives_each_bare_line_a_row_and_warns_of_a_foreign_language() {
+    let folder = tickets();
+    folder.write("bare.txt", "my card is lost\n\"why, was the fee\n\nthe fee\" was charged\n");
+    folder.write("table.csv", "text\nmy card is lost\n");
+    assert_eq!(folder.run("embed bert bare.txt --out bare.safetensors --json").number("rows"), 4.0);
+    folder.run("embed bert table.csv --text text --out table.safetensors").text();
+    assert_eq!(folder.features("bare.safetensors")[0], folder.features("table.safetensors")[0]);
+    folder.write("greek.txt", lines("", 50, |row| format!("πού είναι η κάρτα μου {row}")));
+    folder.run("embed bert greek.txt --out greek.safetensors").warns(&["does not know"]).text();
+}
+
+#[test]
+fn rejects_embeddings_that_were_made_otherwise_than_in_training() {
+    let folder = photos();
+    folder.run("train photos --encoder dinov2 --encoder-side 16 --out m").text();
+    folder.run("embed dinov2 photos --encoder-side 16 --out same.safetensors").text();
+    folder.run("embed dinov2 photos --encoder-side 8 --out other.safetensors").text();
+    assert_eq!(folder.run("eval m same.safetensors --json").number("accuracy"), 1.0);
+    folder.run("eval m other.safetensors").refuses(&["at 8 pixels", "at 16 pixels"]);
+}

@@ -187,3 +187,21 @@ fn what_has_no_lasso_is_refused_by_name() {
     each(cases, |(options, word)| assert_refused(train(&data, options), &["l1", word]));
     assert_refused(train_shares(&shares(&data, 2), &plain), &["l1", "processes"]);
 }
+
+/// As in spectra, a shared level makes all columns nearly equal, and only a difference of two tells the target.
+#[test]
+fn the_search_goes_on_through_a_level_stretch_of_collinear_columns() {
+    let (rows, columns, random) = (40, 200, &mut seeded(0));
+    let (mut features, mut values) = (Vec::new(), Vec::new());
+    for _ in 0..rows {
+        let (level, signal) = (normal(random), normal(random));
+        let cell =
+            |column: usize| level + 0.02 * signal * (column as f64 / 30.0).sin() + 1e-3 * normal(random);
+        features.extend((0..columns).map(cell));
+        values.push(signal);
+    }
+    let data = Dataset::new(Matrix::from_vec(features, columns).unwrap(), Targets::values(values)).unwrap();
+    let (_, training) = train(&data, &TrainOptions { l1: Some(vec![]), ..Default::default() }).unwrap();
+    assert!(training.fit.unwrap().converged);
+    assert!(training.validation.unwrap().metrics.figure("r2").unwrap() > 0.9);
+}

@@ -75,11 +75,10 @@ impl Archive {
         })
     }
 
-    /// What the metadata calls the classes, if anything.
-    pub(super) fn classes(&self) -> Vec<String> {
-        let Index::Safetensors { metadata, .. } = &self.index else { return Vec::new() };
-        let json = metadata.metadata().as_ref().and_then(|entries| entries.get(super::CLASSES_KEY));
-        json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    /// The JSON under a key of a safetensors file's metadata.
+    pub(super) fn metadata<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
+        let Index::Safetensors { metadata, .. } = &self.index else { return None };
+        serde_json::from_str(metadata.metadata().as_ref()?.get(key)?).ok()
     }
 
     pub(super) fn has(&self, role: &str) -> bool {

@@ -26,6 +26,8 @@ use crate::{Dataset, Inputs, Result, Targets, Task};
 
 /// The key in a safetensors file's metadata of a JSON list that names the classes, which `labels` numbers from 0.
 pub(super) const CLASSES_KEY: &str = "candle_linear_classes";
+/// The key of the [`EncoderId`](crate::EncoderId) that made the features.
+pub(super) const ENCODER_KEY: &str = "candle_linear_encoder";
 
 /// The most features, and the most rows, in a block.
 const BLOCK_VALUES: usize = 1 << 23;

@@ -54,6 +54,15 @@ impl Features {
 impl<'a> Shard<'a> {
     pub fn open(path: &'a Path, request: &Request) -> Result<Self> {
         let archive = Archive::open(path, "features")?;
+        if let Some(wanted) = request.inputs().and_then(|inputs| inputs.schema.encoder())
+            && let Some(found) = archive.metadata::<crate::EncoderId>(super::ENCODER_KEY)
+            && (&found.checksum, found.side) != (&wanted.checksum, wanted.side)
+        {
+            refuse!(
+                Data,
+                "the embeddings are by {found}, but the model was trained on {wanted}; pass the raw input"
+            );
+        }
         let features = Features::of(&archive, request)?;
         let mut roles = vec!["features", "weights", "groups", "times"];
         if let Features::Sparse(_) = features {

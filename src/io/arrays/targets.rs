@@ -17,7 +17,8 @@ pub(super) fn read(archive: &Archive, rows: usize, task: Task, request: &Request
     if labels.rows != rows {
         refuse!(Data, "there are {rows} rows of features but {} labels; save one for each row", labels.rows);
     }
-    interpret(&labels, &archive.classes(), task, request).map_err(about("labels"))
+    let classes: Vec<String> = archive.metadata(super::CLASSES_KEY).unwrap_or_default();
+    interpret(&labels, &classes, task, request).map_err(about("labels"))
 }
 
 fn interpret(labels: &Array, classes: &[String], task: Task, request: &Request) -> Result<Targets> {

@@ -7,7 +7,7 @@ use candle_core::{Device::Cpu, Tensor};
 
 use super::Embedder;
 use crate::error::refuse;
-use crate::io::arrays::CLASSES_KEY;
+use crate::io::arrays::{CLASSES_KEY, ENCODER_KEY};
 use crate::io::form::Form;
 use crate::io::request::Request;
 use crate::io::source::Entry;
@@ -109,8 +109,7 @@ pub fn save_embeddings(data: &Dataset, path: &Path) -> Result<()> {
         ("groups", groups.map(whole).transpose()?),
         ("times", data.times().map(|times| Tensor::new(times, &Cpu)).transpose()?),
     ];
-    let mut metadata =
-        HashMap::from([("candle_linear_encoder".to_owned(), serde_json::json!(id).to_string())]);
+    let mut metadata = HashMap::from([(ENCODER_KEY.to_owned(), serde_json::json!(id).to_string())]);
     if matches!(data.targets, Targets::Classes { .. } | Targets::LabelSets { .. }) {
         metadata.insert(CLASSES_KEY.to_owned(), serde_json::json!(names).to_string());
     }

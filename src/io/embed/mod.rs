@@ -23,6 +23,9 @@ use crate::{Encoder, EncoderId, Event, ImageShape, Matrix, Model, Observer, Resu
 /// For each thread, what is prepared and embedded at a time: under a second's work, which is then in the cache.
 const CHUNK_PICTURES: usize = 32;
 const CHUNK_TEXTS: usize = 512;
+/// From this percentage of unknown tokens on, among this many, the texts are in a language that the encoder lacks.
+const FOREIGN_PERCENT: usize = 15;
+const FEWEST_TOKENS: usize = 200;
 
 /// An encoder, and the embeddings that it has made before.
 pub(super) struct Embedder {
@@ -108,7 +111,7 @@ impl Embedder {
 
     /// Begins a matrix that will have `total` rows.
     pub fn rows<'a>(&'a self, total: usize, observer: Observer<'a>) -> Rows<'a> {
-        Rows { embedder: self, observer, total, cached: 0, values: Vec::new() }
+        Rows { embedder: self, observer, total, cached: 0, unknown_tokens: 0, tokens: 0, values: Vec::new() }
     }
 }
 
@@ -119,6 +122,9 @@ pub(super) struct Rows<'a> {
     total: usize,
     /// How many were found in the cache.
     cached: usize,
+    /// Of the others.
+    unknown_tokens: usize,
+    tokens: usize,
     values: Vec<f32>,
 }
 
@@ -139,6 +145,10 @@ impl Rows<'_> {
                         None
                     }
                 });
+            }
+            for (unknown, all) in inputs.iter().map(|input| encoder.unknown_tokens(input)) {
+                self.unknown_tokens += unknown;
+                self.tokens += all;
             }
             let fresh = encoder.embed(&inputs)?;
             cache.iter().for_each(|cache| cache.put(&keys, &fresh, self.observer));
@@ -161,6 +171,13 @@ impl Rows<'_> {
             (self.observer)(Event::Note(
                 &format!("found {cached} of {total} embeddings in the cache").into(),
             ));
+        }
+        let percent = 100 * self.unknown_tokens / self.tokens.max(1);
+        if self.tokens >= FEWEST_TOKENS && percent >= FOREIGN_PERCENT {
+            let warning = format!(
+                "{id} does not know {percent}% of the texts' tokens; try a multilingual encoder, or none"
+            );
+            (self.observer)(Event::Warning(&warning.into()));
         }
         Matrix::from_vec(self.values, id.width)
     }

@@ -16,7 +16,7 @@ use super::records::Records;
 use crate::io::lines::{self, LONGEST_ROW, Portion};
 use crate::io::text::RowFile;
 use crate::message::message;
-use crate::{Error, Event, Message, Observer, Result};
+use crate::{Error, Event, Message, Observer, Result, Term};
 
 /// The most bytes in a row that quoted line breaks spread over several pieces.
 const LONGEST_QUOTED_ROW: u64 = LONGEST_ROW / 8;
@@ -38,6 +38,7 @@ struct Piece {
 enum Fault {
     Io(Error),
     Row { start: u64, cause: Message },
+    Quote { start: u64, cause: &'static str },
 }
 
 /// A pass over a file, which gives the rows of some pieces at each step.
@@ -92,7 +93,7 @@ impl<'a> Scan<'a> {
                 Some(start) if bytes.start - start > LONGEST_QUOTED_ROW => Err(unclosed(start)),
                 Some(start) => read(start..bytes.end),
             };
-            let piece = piece.map_err(|fault| fault.explain(file))?;
+            let piece = piece.map_err(|fault| fault.explain(file, self.layout))?;
             self.unfinished = piece.unfinished;
             self.blanks += piece.blanks;
             if piece.part.rows > 0 {
@@ -108,7 +109,7 @@ impl<'a> Scan<'a> {
 
     fn finish(&self) -> Result<()> {
         if let Some(start) = self.unfinished {
-            return Err(unclosed(start).explain(self.file));
+            return Err(unclosed(start).explain(self.file, self.layout));
         }
         if self.blanks > 0 {
             let (path, blanks) = (self.file.path.display(), self.blanks);
@@ -133,14 +134,19 @@ impl Iterator for Scan<'_> {
 }
 
 fn unclosed(start: u64) -> Fault {
-    Fault::Row { start, cause: "a quote is opened but not closed; close or remove it".into() }
+    Fault::Quote { start, cause: "a quote is opened but not closed; close or remove it" }
 }
 
 impl Fault {
-    fn explain(self, file: &RowFile) -> Error {
+    fn explain(self, file: &RowFile, layout: &Layout) -> Error {
         match self {
             Self::Io(error) => error,
             Self::Row { start, cause } => Error::Data(message![lines::place(file, start), ": ", cause]),
+            Self::Quote { start, cause } if layout.separator == b'\t' && layout.columns == 2 => {
+                let (place, lines) = (lines::place(file, start), Term::Setting("format", "lines".to_owned()));
+                Error::Data(message!["{place}: {cause}, or if each line is a label and a text, use ", lines])
+            }
+            Self::Quote { start, cause } => Error::Data(message![lines::place(file, start), ": ", cause]),
         }
     }
 }
@@ -179,7 +185,7 @@ fn read_piece(
             && !file.is_converted()
             && row.cells().enumerate().any(|(column, cell)| layout.holds_rows(column, cell, width))
         {
-            return Err(Fault::Row { start, cause: STRAY_QUOTE.into() });
+            return Err(Fault::Quote { start, cause: STRAY_QUOTE });
         }
         let cells = columns.iter().map(|place| match *place {
             Place::Stored(column) => Cell::Text(row.cell(column)),

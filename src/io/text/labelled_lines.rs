@@ -83,7 +83,8 @@ fn is_table(lines: &[&str]) -> bool {
 }
 
 /// The file as a table, if it is lines of text. For a model whose one column is free text, so is any file whose
-/// format was not named and that lacks the model's columns.
+/// format was not named and that lacks the model's columns, and for rows that are only to be embedded, any that lacks
+/// columns at all.
 pub(in crate::io) fn as_table(file: &RowFile, request: &Request) -> Result<RowFile> {
     let model = match request.inputs().map(|inputs| &inputs.schema) {
         Some(Schema::Table(table))
@@ -93,14 +94,18 @@ pub(in crate::io) fn as_table(file: &RowFile, request: &Request) -> Result<RowFi
         }
         _ => None,
     };
-    let may_be_lines =
-        file.format == Format::Lines || (file.format == Format::Csv && file.is_guessed && model.is_some());
+    let is_only_embedded =
+        request.is_training() && request.embedder.is_some() && request.labelled_task().is_none();
+    let may_be_lines = file.format == Format::Lines
+        || (file.format == Format::Csv && file.is_guessed && (model.is_some() || is_only_embedded));
     if !may_be_lines {
         return Ok(file.clone());
     }
     let head = String::from_utf8_lossy(&file.head()?).into_owned();
     let lines = whole_lines(&head);
-    if file.format == Format::Csv && model.is_some_and(|table| has_columns(&lines, table)) {
+    let is_delimited =
+        || model.map_or_else(|| has_any_columns(&lines, request), |table| has_columns(&lines, table));
+    if file.format == Format::Csv && is_delimited() {
         return Ok(file.clone());
     }
     let first_word_is_label = !is_fasttext(&lines)
@@ -122,23 +127,33 @@ pub(in crate::io) fn as_table(file: &RowFile, request: &Request) -> Result<RowFi
 
 /// Whether the lines are a table like the model's: one names its column, or the first has as many cells.
 fn has_columns(lines: &[&str], table: &TableSchema) -> bool {
-    let name = fold(table.columns[0].name());
-    let is_name = |cell: &str| fold(cell.trim().trim_matches('"')) == name;
-    let Some(first) = lines.first() else { return true };
-    let has_as_many = |count: usize| {
-        let cells = |line: &str, separator: char| {
-            let mut reader =
-                csv::ReaderBuilder::new().delimiter(separator as u8).from_reader(line.as_bytes());
-            reader.byte_headers().map_or(0, |cells| cells.len())
-        };
-        // In a sentence, a space follows each comma.
-        let is_row = |line: &str, separator: char| {
-            cells(line, separator) == count
-                && (separator == '\t' || line.split(separator).skip(1).any(|cell| !cell.starts_with(' ')))
-        };
-        SEPARATORS.into_iter().any(|separator| lines.iter().take(5).all(|line| is_row(line, separator)))
+    names_column(lines, table.columns[0].name())
+        || table.unnamed_columns.is_some_and(|count| have_cells(lines, |cells| cells == count))
+}
+
+/// The same where no model says what to expect.
+fn has_any_columns(lines: &[&str], request: &Request) -> bool {
+    !request.options.text.is_empty() || names_column(lines, "text") || have_cells(lines, |cells| cells > 1)
+}
+
+/// A file without lines is left for the table reader to refuse.
+fn names_column(lines: &[&str], name: &str) -> bool {
+    let is_name = |cell: &str| fold(cell.trim().trim_matches('"')) == fold(name);
+    lines.first().is_none_or(|first| first.split(SEPARATORS).any(is_name))
+}
+
+/// Whether one separator cuts each of the first lines into a number of cells that `suits`.
+fn have_cells(lines: &[&str], suits: impl Fn(usize) -> bool) -> bool {
+    let cells = |line: &str, separator: char| {
+        let mut reader = csv::ReaderBuilder::new().delimiter(separator as u8).from_reader(line.as_bytes());
+        reader.byte_headers().map_or(0, |cells| cells.len())
     };
-    first.split(SEPARATORS).any(is_name) || table.unnamed_columns.is_some_and(has_as_many)
+    // In a sentence, a space follows each comma.
+    let is_row = |line: &str, separator: char| {
+        suits(cells(line, separator))
+            && (separator == '\t' || line.split(separator).skip(1).any(|cell| !cell.starts_with(' ')))
+    };
+    SEPARATORS.into_iter().any(|separator| lines.iter().take(5).all(|line| is_row(line, separator)))
 }
 
 /// Whether nine in ten of the lines start with a label that the model could have been trained on.

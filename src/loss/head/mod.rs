@@ -73,7 +73,7 @@ pub fn linear_cross_entropy_backward(
     options: &Options,
 ) -> Result<(Tensor, GradStore)> {
     let mut head = Head::new(hidden, weight, bias, labels, options)?;
-    if labels.track_op() || options.is_tracked() || !head.weight.is_variable() {
+    if labels.track_op() || options.is_tracked() || !weight.is_variable() {
         let loss = linear_cross_entropy(hidden, weight, bias, labels, options)?;
         return Ok((loss.detach(), loss.backward()?));
     }
@@ -82,6 +82,7 @@ pub fn linear_cross_entropy_backward(
     let others = move |_: &Tensor| Ok([of_hidden.clone(), None, of_bias.clone()]);
     let mut gradients = attach(loss.clone(), &head.inputs(), others)?.backward()?;
     if let Some(own) = of_weight {
+        let own = own.to_dtype(weight.dtype())?;
         // A weight that is tied to an embedding has a gradient already.
         let total = gradients.remove(weight).map_or(Ok(own.clone()), |other| other + own)?;
         gradients.insert(weight, total);
