@@ -31,7 +31,7 @@ fn timed<T>(call: impl Fn() -> candle_linear::Result<T>) -> Result<(f64, T)> {
 
 pub fn train(arguments: &Train) -> Result<Value> {
     let out = arguments.out.as_ref().context("the probe needs --out")?;
-    let (options, reading) = (arguments.options()?, arguments.columns.read_options(arguments.task));
+    let (options, reading) = (arguments.options()?, arguments.columns.read_options(arguments.task()));
     let mut splits = io::read_training(&arguments.data, &reading, &|_| {})?;
     if !options.device.is_cpu() {
         // A card loads each kernel, and cuBLAS, on first use.
