@@ -119,6 +119,7 @@ impl<'a> SparseProducts<'a> {
                 own[..group.len()].copy_from_slice(&coefficients[row * outputs..][group.clone()]);
                 own.iter().any(|&coefficient| coefficient != 0.0).then(|| std::hint::black_box(own))
             },
+            #[expect(clippy::redundant_closure, reason = "it must be inlined to be vectorised")]
             #[inline(always)]
             |sums, value, own| add_multiple(sums, value, own),
         );
