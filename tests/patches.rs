@@ -146,3 +146,33 @@ fn reads_tiny_digits_with_the_defaults() {
     let found = accuracy(&train(&digits.train, &options).unwrap().0, &digits.test.unwrap());
     assert!(found > 0.98, "{found}");
 }
+
+#[test]
+fn views_train_under_each_coding_and_predict_as_they_were_scored() {
+    use candle_linear::{Loss, Multiclass};
+    let (data, test) = (stripes(200, LYING_OR_STANDING, 0), stripes(100, LYING_OR_STANDING, 1));
+    for (loss, multiclass) in [(Loss::Softmax, None), (Loss::SquaredHinge, Some(Multiclass::AllPairs))] {
+        let options =
+            TrainOptions { augment: Some(5), loss: Some(loss), multiclass, validate: true, ..options(8) };
+        let (model, training) = train(&data, &options).unwrap();
+        assert!(training.fit.unwrap().converged && accuracy(&model, &test) > 0.9);
+        assert!((training.score - accuracy(&model, &data)).abs() <= 0.01);
+        assert_eq!(training.validation.unwrap().out_of_fold.rows.len(), data.rows());
+        assert_eq!(model.metadata()["format_version"], 6);
+    }
+    let refusal = |options| train(&data, &options).map(drop).unwrap_err().to_string();
+    assert!(refusal(TrainOptions { augment: Some(10), ..options(8) }).contains("from 1 to 9"));
+    assert!(refusal(TrainOptions { augment: Some(3), ..Default::default() }).contains("augment"));
+}
+
+/// With random labels, only a view that leaked out of its picture's fold could be learnt.
+#[test]
+fn a_pictures_views_stay_in_one_fold() {
+    let (pictures, mut random) = (stripes(200, [[0.0; 2]; 2], 0), rand_pcg::Pcg64Mcg::seed_from_u64(1));
+    let labels = Targets::classes((0..200).map(|_| random.random_range(0..2u32)));
+    let data =
+        Dataset::new(pictures.features().clone(), labels).unwrap().with_schema(Schema::Image(SHAPE)).unwrap();
+    let options = TrainOptions { augment: Some(9), l2: vec![1e-3], validate: true, ..options(64) };
+    let (_, training) = train(&data, &options).unwrap();
+    assert!(training.score > 0.95 && training.validation.unwrap().metrics.figure("accuracy").unwrap() < 0.62);
+}

@@ -7,7 +7,7 @@ mod tails;
 
 use candle_core::Device;
 pub use patches::PatchFeatures;
-pub(crate) use patches::Patches;
+pub(crate) use patches::{MOST_VIEWS, Patches};
 pub(crate) use rbf::{Rbf, Whitening};
 pub(crate) use scaling::{LARGEST, Scaling};
 pub(crate) use tails::{Tail, Tails};
@@ -26,6 +26,14 @@ impl Basis {
         match self {
             Self::Rbf(rbf) => Some(rbf.gamma),
             Self::Patches(_) => None,
+        }
+    }
+
+    /// The views of each row that training sees.
+    pub(crate) fn views(&self) -> usize {
+        match self {
+            Self::Rbf(_) => 1,
+            Self::Patches(patches) => patches.views(),
         }
     }
 

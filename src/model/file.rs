@@ -12,7 +12,7 @@ use crate::system::files;
 use crate::{Column, Error, Inputs, Result, Task};
 
 /// The newest format. A file is written in the oldest that has all its steps.
-const FORMAT_VERSION: u64 = 5;
+const FORMAT_VERSION: u64 = 6;
 
 #[derive(Serialize, Deserialize)]
 struct Description {
@@ -46,6 +46,7 @@ impl Model {
         let marks_empty =
             self.inputs.schema.columns().any(|(column, _)| matches!(column, Column::NumberOrEmpty { .. }));
         let format_version = match &self.predictor {
+            Predictor::Linear(Linear { basis: Some(basis), .. }) if basis.views() > 1 => 6,
             _ if self.inputs.schema.encoder().is_some() => 5,
             _ if self.inputs.schema.has_free_text() => 4,
             _ if !self.thresholds.is_empty() || !self.prefix.is_empty() || marks_empty => 3,

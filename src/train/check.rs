@@ -150,6 +150,16 @@ impl TrainOptions {
                 basis != BasisKind::None,
                 message![rbf(), " and ", setting("basis", BasisKind::Patches)],
             ),
+            (
+                named("augment"),
+                self.augment.is_some(),
+                basis == BasisKind::Patches && self.init.is_none() && !outliers && task != Task::Rank,
+                message![
+                    "a new ",
+                    setting("basis", BasisKind::Patches),
+                    ", under a task other than ranking or outliers"
+                ],
+            ),
             (named("init"), self.init.is_some(), linear, linear_model().into()),
             (
                 named(if self.gamma.is_empty() { "basis_size" } else { "gamma" }),
@@ -233,6 +243,11 @@ impl TrainOptions {
             ("folds", self.folds.is_none_or(|folds| (2..=100).contains(&folds)), "from 2 to 100"),
             ("neighbors", !self.neighbors.contains(&0), "1 or more"),
             ("basis_size", self.basis_size != Some(0), "1 or more"),
+            (
+                "augment",
+                self.augment.is_none_or(|views| (1..=crate::basis::MOST_VIEWS).contains(&views)),
+                "from 1 to 9",
+            ),
             ("max_terms", self.max_terms != Some(0), "1 or more"),
             ("max_passes", self.max_passes > 0, "1 or more"),
         ];

@@ -3,10 +3,9 @@
 
 use std::sync::Arc;
 
-use super::Candidate;
-use super::Context;
 use super::extremes::Extremes;
 use super::mirror::prefers_symmetry;
+use super::{Candidate, Context, views};
 use crate::basis::{Basis, Patches, Rbf, Tails};
 use crate::error::refuse;
 use crate::message::setting;
@@ -87,6 +86,7 @@ impl Recipe {
 
 /// Rows as a model's weights will see them.
 pub(super) struct Expansion {
+    /// A row for each of the [`views`](Self::views) of each row.
     pub(super) data: Dataset,
     pub(super) scaling: Scaling,
     pub(super) basis: Option<Basis>,
@@ -120,9 +120,13 @@ impl Expansion {
                 cluster,
             )?)),
             (BasisKind::Patches, _) => {
-                let size = Patches::plan(data, options.basis_size, options.folds.unwrap_or(1), cluster)?;
+                let views = options.augment.unwrap_or(1);
+                let size =
+                    Patches::plan(data, options.basis_size, options.folds.unwrap_or(1), views, cluster)?;
                 let symmetric = prefers_symmetry(teacher, settings, context)?;
-                Some(Basis::Patches(Patches::fit(teacher, size, symmetric, options.seed, cluster)?))
+                Some(Basis::Patches(
+                    Patches::fit(teacher, size, symmetric, options.seed, cluster)?.with_views(views),
+                ))
             }
         };
         let (features, scaling) = match &basis {
@@ -138,22 +142,26 @@ impl Expansion {
                 (rbf.features(&data.features)?, Scaling::Whitened(Arc::new(rbf.whitening()?)))
             }
             Some(Basis::Patches(patches)) => {
-                let features = patches.features(&data.features, &options.device, context.observer)?;
+                let features =
+                    patches.features_of_views(&data.features, &options.device, context.observer)?;
                 (features, recipe.scaling(&data.schema))
             }
         };
-        Ok(Self {
-            data: Dataset { features, schema: Schema::Array, ..data.clone() },
-            scaling,
-            basis,
-            has_fold_terms,
-        })
+        let rows = match basis.as_ref().map_or(1, Basis::views) {
+            1 => data.clone(),
+            count => data.select(&views::owners(data.rows(), count)),
+        };
+        Ok(Self { data: Dataset { features, schema: Schema::Array, ..rows }, scaling, basis, has_fold_terms })
     }
 
     /// Whether it suits the fit to all rows too, having been learnt from `rows` of them: its terms are the model's,
     /// and its basis would have been no larger with more rows.
     pub(super) fn is_complete(&self, rows: usize) -> bool {
         !self.has_fold_terms && !matches!(&self.basis, Some(Basis::Rbf(rbf)) if rbf.size() >= rows)
+    }
+
+    pub(super) fn views(&self) -> usize {
+        self.basis.as_ref().map_or(1, Basis::views)
     }
 
     pub(super) fn gamma(&self) -> Option<f64> {

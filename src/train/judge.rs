@@ -2,11 +2,11 @@
 
 use candle_core::Device;
 
-use super::Context;
 use super::calibrate::Contests;
 use super::folds::Folds;
 use super::objective::{datafit, order_keys, problem, target_moments, total_loss};
 use super::select::{Criterion, Scorer};
+use super::{Context, views};
 use crate::model::LinearSettings;
 use crate::problem::{Datafit, Saved, Scaling};
 use crate::solver::Fitter;
@@ -35,11 +35,13 @@ pub(super) struct Errors {
 pub(super) struct Trial<'a> {
     pub(super) fitter: Fitter<'a>,
     held: Matrix,
+    views: usize,
 }
 
 impl Trial<'_> {
     pub(super) fn scores(&self, saved: &Saved, context: &Context) -> Result<Vec<f32>> {
-        context.head(saved.clone()).scores(&self.held, &Device::Cpu)
+        let scores = context.head(saved.clone()).scores(&self.held, &Device::Cpu)?;
+        Ok(views::mean_scores(scores, self.views, saved.bias.len()))
     }
 }
 
@@ -83,17 +85,25 @@ impl<'a> Judge<'a> {
         }))
     }
 
-    /// `data` has the rows that the folds were made of, as the weights will see them.
+    /// `data` has the rows that the folds were made of, as the weights will see them, in so many `views` each.
     pub(super) fn trial<'c>(
         &self,
         fold: usize,
         data: &Dataset,
+        views: usize,
         scaling: Scaling,
         context: &Context<'c>,
     ) -> Result<Trial<'c>> {
-        let [teacher, held] = self.scorer.folds.list[fold].parts(data);
-        let problem = problem(&teacher, self.datafits[fold][0].clone(), scaling, context)?;
-        Ok(Trial { fitter: context.fitter(problem), held: held.features })
+        let own = &self.scorer.folds.list[fold];
+        let ([teacher, held], datafit) = if views == 1 {
+            (own.parts(data), self.datafits[fold][0].clone())
+        } else {
+            let parts = [&own.teacher, &own.held].map(|rows| data.select(&views::places(rows, views)));
+            let datafit = datafit(&parts[0], self.settings, context)?;
+            (parts, datafit)
+        };
+        let problem = problem(&teacher, datafit, scaling, context)?;
+        Ok(Trial { fitter: context.fitter(problem), held: held.features, views })
     }
 
     /// Whether the criterion changes smoothly with λ, as a count of mistakes does not.

@@ -9,7 +9,7 @@ use super::objective::target_moments;
 use super::out_of_fold::HeldOut;
 use super::search::{Choice, Search};
 use super::start::Start;
-use super::{Context, ROWS_TO_CHOOSE, Trained, targets};
+use super::{Context, ROWS_TO_CHOOSE, Trained, targets, views};
 use crate::basis::Basis;
 use crate::error::refuse;
 use crate::message::setting;
@@ -38,7 +38,12 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Trained> {
         || context.must_validate(&data);
     let calibrates = settings.needs_calibration(task);
     let is_large = context.cluster.total(data.rows() as f64) >= ROWS_TO_CALIBRATE as f64;
-    let validates = reports || (calibrates && !is_large);
+    // Rows that are held out on the way would leave their other views in the fit.
+    let has_views = options
+        .augment
+        .or(start.as_ref().and_then(Start::basis).map(Basis::views))
+        .is_some_and(|views| views > 1);
+    let validates = reports || (calibrates && (!is_large || has_views));
     let extremes = if is_table || reports { Extremes::find(&data, context) } else { Extremes::default() };
     let mut recipe = Recipe::new(&data, &extremes, context)?;
 
@@ -73,7 +78,11 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Trained> {
             (expansion, last_fold.filter(|_| settings.basis == BasisKind::None))
         }
     };
-    let rows = Dataset { targets: data.targets.clone(), ..expansion.data.clone() };
+    let targets = match expansion.views() {
+        1 => data.targets.clone(),
+        count => data.targets.select(&views::owners(data.rows(), count)),
+    };
+    let rows = Dataset { targets, ..expansion.data.clone() };
     let start = start.as_ref().map(|start| start.weights(target_offset.as_deref()));
     let calibrates = calibrates && !validates;
     let job = FinalFit {
@@ -88,6 +97,7 @@ pub(super) fn train(data: &Dataset, context: &Context) -> Result<Trained> {
         (Some(choice), Some(units)) => job.run_targets(&rows, &settings, &choice.best.l2, units)?,
         _ => job.run(&rows, &settings, choice.as_ref().map(|choice| choice.best.l2[0]).or(given))?,
     };
+    let scores = views::mean_scores(scores, expansion.views(), saved.bias.len());
     (settings.l2, settings.l2_per_target) = (fit.l2, fit.l2_per_target.clone());
     settings.l1 = fit.l1;
     settings.calibration = settings.calibration.or(calibration);

@@ -43,7 +43,7 @@ pub(super) fn prefers_symmetry(data: &Dataset, settings: &LinearSettings, contex
         let features = basis.features(&data.features, &options.device, context.observer)?;
         let expanded = Dataset { features, schema: Schema::Array, ..data.clone() };
         let scaling = if scale == Some(Scale::Standard) { Scaling::Standard } else { Scaling::None };
-        let trials = vec![judge.trial(0, &expanded, scaling, &context)?];
+        let trials = vec![judge.trial(0, &expanded, 1, scaling, &context)?];
         let path = Path::new(trials, &expanded, &judge, None, &context);
         let first = path.typical_l2();
         Ok(path.walk(first, None)?.1.errors.loss)

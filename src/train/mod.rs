@@ -28,6 +28,7 @@ mod start;
 mod targets;
 mod threshold;
 mod validation;
+mod views;
 mod voters;
 
 pub use lasso::{PathPoint, PathWeight};

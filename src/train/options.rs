@@ -62,6 +62,8 @@ pub struct TrainOptions {
     pub basis: Option<BasisKind>,
     /// The landmarks of an RBF basis, or the filters of a patch basis.
     pub basis_size: Option<usize>,
+    /// With a patch basis: train on this many shifted views of each picture, up to 9, and predict from their mean.
+    pub augment: Option<usize>,
     /// The RBF kernel's γ, or several to choose from. By default one over the total variance.
     pub gamma: Vec<f64>,
     /// The half-width of the tube in support vector regression. By default a tenth of the targets' spread.
@@ -113,6 +115,7 @@ impl Default for TrainOptions {
             scale: None,
             basis: None,
             basis_size: None,
+            augment: None,
             gamma: Vec::new(),
             epsilon: None,
             nu: None,

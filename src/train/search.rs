@@ -125,7 +125,13 @@ impl Search<'_> {
         for (number, fold) in judge.scorer.folds.list.iter().enumerate() {
             let [teacher, _] = fold.parts(&data);
             let expansion = Expansion::new(&data, &teacher, settings, &recipe, context)?;
-            let mut trial = judge.trial(number, &expansion.data, expansion.scaling.clone(), context)?;
+            let mut trial = judge.trial(
+                number,
+                &expansion.data,
+                expansion.views(),
+                expansion.scaling.clone(),
+                context,
+            )?;
             if let Some(near) =
                 near.filter(|near| near.recipe.scale == recipe.scale && expansion.basis.is_none())
             {

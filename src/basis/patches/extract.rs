@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::learn::norm;
+use super::views::Pooling;
 use super::{CONTRAST_FLOOR, LEVELS, Patches};
 use crate::simd::correlate::{SLACK, correlate};
 use crate::simd::patches::{Cell, FilterBank};
@@ -23,6 +24,8 @@ pub(super) struct Extractor<'a> {
     cells: Vec<(Cell, Vec<usize>)>,
     /// The patches in each region.
     areas: Vec<usize>,
+    /// See [`Pooling::places`].
+    view_regions: Vec<[usize; 2]>,
 }
 
 /// One thread's working memory.
@@ -36,6 +39,8 @@ pub(super) struct Scratch {
     /// [mirror, sign, filter] for one cell, and for each region.
     sums: Vec<f32>,
     pooled: Vec<f32>,
+    /// One region's features before rounding, summed over views.
+    levels: Vec<f32>,
 }
 
 impl<'a> Extractor<'a> {
@@ -43,7 +48,8 @@ impl<'a> Extractor<'a> {
         let (geometry, components) = (&basis.geometry, basis.components());
         let (length, width) = (geometry.patch_length(), geometry.shape().width);
         let [down, across] = geometry.positions();
-        let (regions, mut cells) = (geometry.regions(), BTreeMap::<Vec<usize>, Vec<usize>>::new());
+        let Pooling { regions, places: view_regions } = basis.views.pooling(geometry);
+        let mut cells = BTreeMap::<Vec<usize>, Vec<usize>>::new();
         for (y, x) in (0..down).flat_map(|y| (0..across).map(move |x| (y, x))) {
             let holds = |&index: &usize| regions[index][0].contains(&y) && regions[index][1].contains(&x);
             cells.entry((0..regions.len()).filter(holds).collect()).or_default().push(y * width + x);
@@ -66,12 +72,14 @@ impl<'a> Extractor<'a> {
             places: (down * width).next_multiple_of(SLACK),
             cells: cells.into_iter().map(|(regions, places)| (Cell::new(places), regions)).collect(),
             areas: regions.iter().map(|[rows, columns]| rows.len() * columns.len()).collect(),
+            view_regions,
         }
     }
 
-    /// Writes the features of one row of `pictures`, in steps of `1 / LEVELS`.
+    /// Writes the features of one row of `pictures`, in steps of `1 / LEVELS`: each view's if there is room for
+    /// them, and otherwise their mean.
     pub(super) fn extract(&self, pictures: &Matrix, row: usize, scratch: &mut Scratch, features: &mut [u8]) {
-        let Scratch { wide, pixels, whitened, packed, tiles, sums, pooled } = scratch;
+        let Scratch { wide, pixels, whitened, packed, tiles, sums, pooled, levels } = scratch;
         let geometry = &self.basis.geometry;
         geometry.read(pictures, row, wide);
         // Patches are centred anyway, and smaller numbers round less.
@@ -95,7 +103,7 @@ impl<'a> Extractor<'a> {
                         totals.iter_mut().zip(&*sums).for_each(|(total, sum)| *total += sum);
                     }
                 }
-                self.finish(pooled, features);
+                self.finish(pooled, levels, features);
             },
         );
     }
@@ -124,19 +132,30 @@ impl<'a> Extractor<'a> {
 
     /// From sums to the bytes of the square roots of means.
     #[inline(always)]
-    fn finish(&self, pooled: &[f32], features: &mut [u8]) {
+    fn finish(&self, pooled: &[f32], levels: &mut Vec<f32>, features: &mut [u8]) {
         let (basis, width) = (self.basis, self.bank.width());
         let rows = if basis.symmetric { 2 } else { 4 };
+        // The regions that are written. If they are those of one view, each takes the mean of all views.
+        let written = features.len() / (rows * basis.pairs());
+        let share = written as f32 / self.view_regions.len() as f32;
+        levels.resize(basis.pairs(), 0.0);
         for (index, features) in features.chunks_exact_mut(basis.pairs()).enumerate() {
-            let (region, row) = (index / rows, index % rows);
-            let own = 4 * region + row;
-            let other = if basis.symmetric { 4 * basis.geometry.opposite(region) + 2 + row } else { own };
-            let scale = 0.5 * LEVELS / (self.areas[region] as f32).sqrt();
-            let both = pooled[own * width..].iter().zip(&pooled[other * width..]);
-            for (feature, (&own, &other)) in features.iter_mut().zip(both) {
-                let level = scale * (math::larger(0.0, own).sqrt() + math::larger(0.0, other).sqrt());
-                *feature = math::round(-math::larger(-255.0, -level)).1 as u8;
+            let row = index % rows;
+            levels.fill(0.0);
+            for &[region, opposite] in self.view_regions[index / rows..].iter().step_by(written) {
+                let own = 4 * region + row;
+                let other = if basis.symmetric { 4 * opposite + 2 + row } else { own };
+                let scale = 0.5 * LEVELS / (self.areas[region] as f32).sqrt();
+                let both = pooled[own * width..].iter().zip(&pooled[other * width..]);
+                for (sum, (&own, &other)) in levels.iter_mut().zip(both) {
+                    let level = scale * (math::larger(0.0, own).sqrt() + math::larger(0.0, other).sqrt());
+                    *sum -= share * math::larger(-255.0, -level);
+                }
             }
+            features
+                .iter_mut()
+                .zip(&*levels)
+                .for_each(|(feature, &level)| *feature = math::round(level).1 as u8);
         }
     }
 }

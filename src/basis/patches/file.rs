@@ -1,6 +1,6 @@
 //! A patch basis in the model file. `docs/patches.md` lists the tensors.
 
-use super::{Geometry, Patches, learn};
+use super::{Geometry, Patches, Views, learn};
 use crate::error::refuse;
 use crate::matrix::tensor_file::{Reader, Writer};
 use crate::simd::correlate::TILE;
@@ -20,6 +20,9 @@ impl Patches {
         file.put("patches.whitening", &[self.components(), input.channels, side, side], &self.whitening);
         file.put("patches.filters", &[self.pairs(), self.components()], &self.filters);
         file.put("patches.threshold", &[1], &[self.threshold]);
+        if self.views.count > 1 {
+            file.put("patches.views", &[2], &[self.views.count as u32, self.views.shift as u32]);
+        }
     }
 
     pub(crate) fn read(file: &Reader, schema: &Schema) -> Result<Self> {
@@ -41,8 +44,17 @@ impl Patches {
         if filters.chunks_exact(components).any(|filter| learn::norm(filter) > LONGEST_FILTER) {
             refuse!(Model, "a patch filter is longer than 1; the file is damaged");
         }
+        let mut views = Views::ONE;
+        if file.has("patches.views") {
+            let stored = file.get::<u32>("patches.views", &[2])?;
+            views = Views { count: stored[0] as usize, shift: stored[1] as usize };
+        }
+        if !views.is_sound(&geometry) {
+            refuse!(Model, "the shifted views do not fit the model's pictures; the file is damaged");
+        }
         Ok(Self {
             geometry,
+            views,
             whitening: file.get("patches.whitening", &[components, input.channels, side, side])?,
             filters,
             threshold: file.get("patches.threshold", &[1])?[0],

@@ -84,11 +84,6 @@ impl Geometry {
         (0..grid * grid).map(|region| [span(down, region / grid), span(across, region % grid)]).collect()
     }
 
-    /// The region that a mirror puts in the place of this one.
-    pub(super) fn opposite(&self, region: usize) -> usize {
-        region / self.grid * self.grid + self.grid - 1 - region % self.grid
-    }
-
     /// Leaves in `pixels` one row of `pictures`, shrunk.
     pub(super) fn read(&self, pictures: &Matrix, row: usize, pixels: &mut Vec<f64>) {
         pixels.resize(pictures.columns(), 0.0);

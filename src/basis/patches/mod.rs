@@ -2,7 +2,8 @@
 //!
 //! Each patch `p` becomes `z = whitening · p / sqrt(var p + floor)`. For a filter `f`, a sign and a region,
 //! the feature is `sqrt(mean over the region of max(0, ±f·z − threshold))`. Filters come in mirrored pairs.
-//! A symmetric basis averages each feature with that of the mirrored picture.
+//! A symmetric basis averages each feature with that of the mirrored picture. With several views, a model is
+//! trained on each, and predicts from their mean.
 
 mod extract;
 mod file;
@@ -11,12 +12,15 @@ mod learn;
 mod module;
 #[cfg(test)]
 mod tests;
+mod views;
 
 use candle_core::{DType, Device, Module};
 use extract::{Extractor, Scratch};
 use geometry::{Geometry, SHORTEST_SIDE};
 pub use module::PatchFeatures;
 use rayon::prelude::*;
+pub(crate) use views::MOST_VIEWS;
+use views::Views;
 
 use crate::cluster::Cluster;
 use crate::error::refuse;
@@ -47,6 +51,7 @@ pub(crate) struct Patches {
     threshold: f32,
     /// Whether a picture and its mirror image have the same features.
     symmetric: bool,
+    views: Views,
 }
 
 fn geometry_of(schema: &Schema) -> Result<Geometry> {
@@ -80,12 +85,13 @@ fn default_size(pictures: usize) -> usize {
 }
 
 impl Patches {
-    /// The number of filters to use on `data`, of whose features `copies` are kept at once. Refuses rows
-    /// that are not pictures, and a size that cannot fit.
+    /// The number of filters to use on `data`, of whose features `copies` are kept at once, each for so
+    /// many `views`. Refuses rows that are not pictures, and a size that cannot fit.
     pub(crate) fn plan(
         data: &Dataset,
         size: Option<usize>,
         copies: usize,
+        views: usize,
         cluster: &dyn Cluster,
     ) -> Result<usize> {
         let geometry = geometry_of(&data.schema)?;
@@ -98,7 +104,7 @@ impl Patches {
         }
         // Beside a byte a row, each column costs the solver its history and its preconditioner.
         let (history, preconditioner) = (400 * data.targets.names().len(), 8000);
-        let per_column = data.rows() + history + preconditioner;
+        let per_column = views * data.rows() + history + preconditioner;
         let bytes = (2 * geometry.grid.pow(2) * size * copies) as f64 * per_column as f64;
         memory::require(
             bytes,
@@ -123,7 +129,16 @@ impl Patches {
         let filters = learn::filters(&patches, &whitening, geometry.patch_length(), pairs, seed);
         // Processes on different CPUs round differently, so all take the first one's.
         let (whitening, filters) = cluster.gather((whitening, filters)).swap_remove(0);
-        Ok(Self { geometry, whitening, filters, threshold: THRESHOLD, symmetric })
+        Ok(Self { geometry, whitening, filters, threshold: THRESHOLD, symmetric, views: Views::ONE })
+    }
+
+    /// The same filters, with up to [`MOST_VIEWS`] shifted views of each picture.
+    pub(crate) fn with_views(self, count: usize) -> Self {
+        Self { views: if count > 1 { Views::new(count, &self.geometry) } else { Views::ONE }, ..self }
+    }
+
+    pub(crate) fn views(&self) -> usize {
+        self.views.count
     }
 
     fn components(&self) -> usize {
@@ -143,16 +158,31 @@ impl Patches {
         Ok(PatchFeatures::new(self, device)?)
     }
 
-    /// The features as bytes: from the vector kernels on the CPU, and from tensors on any other device.
+    /// Each picture's features, as the mean of its views.
     pub(crate) fn features(&self, pictures: &Matrix, device: &Device, observer: Observer) -> Result<Matrix> {
+        self.extract(pictures, 1, device, observer)
+    }
+
+    /// A row of features for each view of the first picture, then for each of the second, and so on.
+    pub(crate) fn features_of_views(
+        &self,
+        pictures: &Matrix,
+        device: &Device,
+        observer: Observer,
+    ) -> Result<Matrix> {
+        self.extract(pictures, self.views.count, device, observer)
+    }
+
+    /// So many `rows` of bytes for each picture: from the vector kernels on the CPU, and from tensors on any other device.
+    fn extract(&self, pictures: &Matrix, rows: usize, device: &Device, observer: Observer) -> Result<Matrix> {
         pictures.check_finite()?;
-        let (size, extractor) = (self.size(), Extractor::new(self));
+        let (size, extractor) = (rows * self.size(), Extractor::new(self));
         let module = (!device.is_cpu()).then(|| self.module(device)).transpose()?;
         let mut features = vec![0u8; pictures.rows() * size];
         for (batch, features) in features.chunks_mut(BATCH * size).enumerate() {
             let first = batch * BATCH;
             match &module {
-                Some(module) => self.extract_on(module, device, pictures, first, features)?,
+                Some(module) => self.extract_on(module, device, pictures, first, rows, features)?,
                 None => features
                     .par_chunks_mut(size)
                     .with_min_len(8)
@@ -164,24 +194,27 @@ impl Patches {
             let (done, total) = ((first + features.len() / size) as u64, pictures.rows() as u64);
             observer(Event::Step { job: "computing patch features", done, total });
         }
-        Ok(Matrix::from_vec(features, size)?.with_unit(f64::from(LEVELS).recip()))
+        Ok(Matrix::from_vec(features, self.size())?.with_unit(f64::from(LEVELS).recip()))
     }
 
-    /// Fills `features` from the row `first` on, with tensors on `device`.
+    /// Fills `features` with so many `rows` for each picture from the `first` on, with tensors on `device`.
     fn extract_on(
         &self,
         module: &PatchFeatures,
         device: &Device,
         pictures: &Matrix,
         first: usize,
+        rows: usize,
         features: &mut [u8],
     ) -> Result<()> {
-        let (size, [down, across]) = (self.size(), self.geometry.positions());
+        let (size, [down, across]) = (rows * self.size(), self.geometry.positions());
         let step = RESPONSES.div_ceil(down * across * (2 * self.pairs()).max(self.geometry.patch_length()));
         for (part, features) in features.chunks_mut(step * size).enumerate() {
-            let rows: Vec<usize> = (first + part * step..).take(features.len() / size).collect();
-            let levels = (module.forward(&pictures.select(&rows).to_tensor(device)?)? * f64::from(LEVELS))?;
-            features.copy_from_slice(&levels.round()?.to_dtype(DType::U8)?.flatten_all()?.to_vec1()?);
+            let own: Vec<usize> = (first + part * step..).take(features.len() / size).collect();
+            let own = pictures.select(&own).to_tensor(device)?;
+            let values = if rows > 1 { module.views(&own)? } else { module.forward(&own)? };
+            let levels = (values * f64::from(LEVELS))?.round()?;
+            features.copy_from_slice(&levels.to_dtype(DType::U8)?.flatten_all()?.to_vec1()?);
         }
         Ok(())
     }
@@ -192,8 +225,14 @@ impl Patches {
         let shrunk =
             if shrink > 1 { format!(" of the picture shrunk {shrink} times") } else { String::new() };
         let mirror = if self.symmetric { "the same" } else { "different" };
+        let Views { count, shift } = self.views;
+        let views = if count > 1 {
+            format!(", averaged over {count} views with shifts of {shift}")
+        } else {
+            String::new()
+        };
         format!(
-            "a patch basis of {filters} filters on {side} x {side} patches{shrunk}, pooled over {grid} x {grid} regions: {} features, {mirror} for a mirror image",
+            "a patch basis of {filters} filters on {side} x {side} patches{shrunk}, pooled over {grid} x {grid} regions{views}: {} features, {mirror} for a mirror image",
             self.size()
         )
     }

@@ -2,6 +2,7 @@
 
 use candle_core::{D, DType, Device, Module, Result, Tensor};
 
+use super::views::Pooling;
 use super::{CONTRAST_FLOOR, Geometry, LEVELS, Patches};
 
 /// A model's patch basis as a candle layer, from [`Model::patch_layers`](crate::Model::patch_layers).
@@ -20,7 +21,9 @@ pub struct PatchFeatures {
     filters: Tensor,
     /// [regions, positions]: each region's mean.
     pooling: Tensor,
-    /// Each region's mirror image, if the features are to be the same in a mirror.
+    /// [views · regions of the grid]: a row of `pooling`.
+    places: Tensor,
+    /// The same for each one's mirror image, if the features are to be the same in a mirror.
     opposites: Option<Tensor>,
     threshold: f64,
 }
@@ -32,13 +35,13 @@ impl PatchFeatures {
         let plain = Tensor::from_slice(&basis.filters, (basis.pairs(), components), device)?;
         let halves = plain.chunk(2, 1)?;
         let mirrored = Tensor::cat(&[&halves[0], &halves[1].neg()?], 1)?;
-        let (regions, mut pooling) = (geometry.regions(), Vec::new());
+        let (Pooling { regions, places }, mut pooling) = (basis.views.pooling(&geometry), Vec::new());
         for [rows, columns] in &regions {
             let share = ((rows.len() * columns.len()) as f32).recip();
             let inside = |at: usize| rows.contains(&(at / across)) && columns.contains(&(at % across));
             pooling.extend((0..down * across).map(|at| if inside(at) { share } else { 0.0 }));
         }
-        let opposites = (0..regions.len()).map(|region| geometry.opposite(region) as u32);
+        let listed = |side: usize| Tensor::from_iter(places.iter().map(|pair| pair[side] as u32), device);
         Ok(Self {
             geometry,
             whitening: Tensor::from_slice(&basis.whitening, (components, channels, side, side), device)?,
@@ -46,7 +49,8 @@ impl PatchFeatures {
                 / geometry.patch_length() as f64)?,
             filters: Tensor::cat(&[plain, mirrored], 0)?.t()?.contiguous()?,
             pooling: Tensor::from_vec(pooling, (regions.len(), down * across), device)?,
-            opposites: basis.symmetric.then(|| Tensor::from_iter(opposites, device)).transpose()?,
+            places: listed(0)?,
+            opposites: basis.symmetric.then(|| listed(1)).transpose()?,
             threshold: basis.threshold.into(),
         })
     }
@@ -77,10 +81,9 @@ impl PatchFeatures {
         let contrast = (variance.relu()? + f64::from(CONTRAST_FLOOR))?.sqrt()?;
         convolve(&pixels, &self.whitening)?.broadcast_div(&contrast)?.flatten_from(2)?.t()?.contiguous()
     }
-}
 
-impl Module for PatchFeatures {
-    fn forward(&self, pictures: &Tensor) -> Result<Tensor> {
+    /// [pictures, views, features].
+    pub(super) fn views(&self, pictures: &Tensor) -> Result<Tensor> {
         let whitened = self.whitened(pictures)?;
         let (count, positions, _) = whitened.dims3()?;
         let responses = whitened.flatten_to(1)?.matmul(&self.filters)?.reshape((count, positions, ()))?;
@@ -90,11 +93,19 @@ impl Module for PatchFeatures {
             (means + 1e-12)?.sqrt()?.reshape((count, self.pooling.dim(0)?, 2, ()))
         };
         // [pictures, region, mirror, sign, filter].
-        let mut features = Tensor::stack(&[pool(1.0)?, pool(-1.0)?], D::Minus2)?;
+        let all = Tensor::stack(&[pool(1.0)?, pool(-1.0)?], D::Minus2)?.contiguous()?;
+        let mut features = all.index_select(&self.places, 1)?;
         if let Some(opposites) = &self.opposites {
-            let mirrored = features.narrow(2, 1, 1)?.contiguous()?.index_select(opposites, 1)?;
+            let mirrored = all.index_select(opposites, 1)?.narrow(2, 1, 1)?;
             features = ((features.narrow(2, 0, 1)? + mirrored)? * 0.5)?;
         }
-        features.flatten_from(1)?.minimum(255.0 / LEVELS)
+        let views = self.places.dim(0)? / self.geometry.grid.pow(2);
+        features.reshape((count, views, ()))?.minimum(255.0 / LEVELS)
+    }
+}
+
+impl Module for PatchFeatures {
+    fn forward(&self, pictures: &Tensor) -> Result<Tensor> {
+        self.views(pictures)?.mean(1)
     }
 }

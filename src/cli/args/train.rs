@@ -90,6 +90,9 @@ pub struct Train {
     /// RBF landmarks [default: 1000], or patch filters [default: 64 to 1280, by the number of pictures]
     #[arg(long, value_name = "N", help_heading = "Method")]
     pub basis_size: Option<usize>,
+    /// With patches: train on N shifted views of each picture, up to 9, and predict from their mean
+    #[arg(long, value_name = "N", help_heading = "Method")]
+    pub augment: Option<usize>,
     /// The RBF kernel's gamma, or a comma list [default: 1 / total variance]
     #[arg(long, value_delimiter = ',', help_heading = "Method")]
     pub gamma: Vec<f64>,
@@ -178,6 +181,7 @@ impl Train {
             scale: self.scale,
             basis: self.basis,
             basis_size: self.basis_size,
+            augment: self.augment,
             gamma: self.gamma.clone(),
             epsilon: self.epsilon,
             nu: self.nu,
