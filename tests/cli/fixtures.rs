@@ -2,7 +2,7 @@
 
 use crate::*;
 
-const WITH_CLASSES: [&str; 11] = [
+const WITH_CLASSES: [&str; 12] = [
     "linear",
     "coded",
     "offset",
@@ -14,6 +14,7 @@ const WITH_CLASSES: [&str; 11] = [
     "threshold",
     "text",
     "marked",
+    "views",
 ];
 const WITHOUT: [&str; 7] =
     ["regression", "target-offset", "ranking", "outliers", "log-target", "clipped", "compressed"];
@@ -28,7 +29,7 @@ fn saved_models_give_their_recorded_predictions() {
     {
         let model = fixtures.join(format!("models/{name}.safetensors"));
         let rows = match name {
-            "patches" => "picture.png",
+            "patches" | "views" => "picture.png",
             "clipped" | "compressed" => "skewed.csv",
             "text" => "reviews.csv",
             "marked" => "gaps.csv",
