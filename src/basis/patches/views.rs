@@ -66,9 +66,10 @@ impl Views {
         };
         for [vertical, horizontal] in self.directions() {
             for [rows, columns] in geometry.regions() {
-                let (rows, columns) = (shifted(&rows, vertical, down), shifted(&columns, horizontal, across));
                 let mirrored = across - columns.end..across - columns.start;
-                places.push([place([rows.clone(), columns]), place([rows, mirrored])]);
+                let region =
+                    |columns| [shifted(&rows, vertical, down), shifted(&columns, horizontal, across)];
+                places.push([columns, mirrored].map(region).map(&mut place));
             }
         }
         Pooling { regions, places }
