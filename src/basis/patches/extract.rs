@@ -143,12 +143,17 @@ impl<'a> Extractor<'a> {
             let row = index % rows;
             levels.fill(0.0);
             for &[region, opposite] in self.view_regions[index / rows..].iter().step_by(written) {
-                let own = 4 * region + row;
-                let other = if basis.symmetric { 4 * opposite + 2 + row } else { own };
-                let scale = 0.5 * LEVELS / (self.areas[region] as f32).sqrt();
-                let both = pooled[own * width..].iter().zip(&pooled[other * width..]);
+                // A shift can cut one of the two regions short and not the other.
+                let (partner, partner_row) =
+                    if basis.symmetric { (opposite, 2 + row) } else { (region, row) };
+                let [own_scale, other_scale] =
+                    [region, partner].map(|at| 0.5 * LEVELS / (self.areas[at] as f32).sqrt());
+                let both = pooled[(4 * region + row) * width..]
+                    .iter()
+                    .zip(&pooled[(4 * partner + partner_row) * width..]);
                 for (sum, (&own, &other)) in levels.iter_mut().zip(both) {
-                    let level = scale * (math::larger(0.0, own).sqrt() + math::larger(0.0, other).sqrt());
+                    let level = own_scale * math::larger(0.0, own).sqrt()
+                        + other_scale * math::larger(0.0, other).sqrt();
                     *sum -= share * math::larger(-255.0, -level);
                 }
             }
