@@ -5,6 +5,7 @@
 DATA_DIR holds `cifar-10-batches-bin`, which becomes a folder of JPEG files. The files are written under
 TMPDIR and read from the page cache, each at a tenth of its size too. Both times are the reading call alone.
 pyarrow stops at a table of columns, though we go on to rows of features; Pillow has a process for each core.
+We parse the one column of free text and leave it out; raw_text.py times TF-IDF.
 Our private memory leaves out the mapped file, which the resident figure includes.
 """
 

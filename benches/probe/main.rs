@@ -22,7 +22,9 @@ use clap::Parser;
 use serde_json::{Value, json};
 
 fn read(path: &str) -> Result<Dataset> {
-    Ok(io::read_training(&[path], &ReadOptions::default(), &|_| {})?.train)
+    // The peers only parse text, and make no features of it.
+    let options = ReadOptions { skip_text: true, ..Default::default() };
+    Ok(io::read_training(&[path], &options, &|_| {})?.train)
 }
 
 fn load(path: &str) -> Result<Value> {
