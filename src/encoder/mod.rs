@@ -42,7 +42,7 @@ use crate::{EncoderId, InstructionSet, Result};
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum EncoderPrecision {
-    /// 8-bit integers, where the CPU has AVX-512 VNNI. Elsewhere 16 bits are used.
+    /// 8-bit integers, on x86 with AVX2 or AVX-512. Elsewhere this means `I16`.
     I8,
     /// 16-bit integers on x86, and `f32` on other CPUs.
     I16,

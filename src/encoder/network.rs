@@ -57,7 +57,8 @@ pub(super) trait Builder {
     type Linear;
     type Norm;
     fn table(&self, table: Tensor) -> Result<Tensor>;
-    fn projection(&self, weight: Tensor, bias: Tensor) -> Result<Self::Linear>;
+    /// A layer that is never computed in 8 bits.
+    fn precise_linear(&self, weight: Tensor, bias: Tensor) -> Result<Self::Linear>;
     fn linear(&self, weight: Tensor, bias: Tensor) -> Result<Self::Linear>;
     fn norm(&self, weight: Tensor, bias: Tensor, epsilon: f64) -> Result<Self::Norm>;
 }

@@ -34,7 +34,7 @@ impl Builder for Packer {
         Ok(table.contiguous()?)
     }
 
-    fn projection(&self, weight: Tensor, bias: Tensor) -> Result<Panels> {
+    fn precise_linear(&self, weight: Tensor, bias: Tensor) -> Result<Panels> {
         Self { in_bytes: false }.linear(weight, bias)
     }
 

@@ -18,7 +18,7 @@ impl Builder for Device {
         Ok(table.contiguous()?.to_device(self)?)
     }
 
-    fn projection(&self, weight: Tensor, bias: Tensor) -> Result<Linear> {
+    fn precise_linear(&self, weight: Tensor, bias: Tensor) -> Result<Linear> {
         self.linear(weight, bias)
     }
 

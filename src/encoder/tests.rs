@@ -1,6 +1,8 @@
 //! Products of bytes in real encoders. `.ci/run encoders` runs this on plain arrays in the shape of AVX-512, so that a
 //! machine without it checks the precision that such CPUs use by default.
 
+use std::path::Path;
+
 use candle_core::Module;
 
 use super::{Encoder, EncoderOptions, EncoderPrecision};
@@ -18,7 +20,7 @@ const PICTURES: [&str; 3] =
     ["docs/cifar10-templates.png", "tests/fixtures/picture.png", "tests/fixtures/encoders/0.png"];
 
 #[test]
-#[ignore = "downloads encoders, and needs CANDLE_LINEAR_SIMD=portable-wide or AVX-512"]
+#[ignore = "downloads encoders, and needs x86 or CANDLE_LINEAR_SIMD=portable-wide"]
 fn bytes_keep_the_direction_of_each_embedding() -> Result<()> {
     let long = "I was charged twice for one transfer, and the refund has not arrived. ".repeat(12);
     let texts = [
@@ -29,6 +31,10 @@ fn bytes_keep_the_direction_of_each_embedding() -> Result<()> {
         "我的银行卡还没有收到 🙏",
         &long,
     ];
+    // A picture of one colour makes all its tokens round alike.
+    let flat = tempfile::Builder::new().suffix(".png").tempfile().unwrap();
+    image::RgbImage::from_pixel(1, 1, [130, 120, 90].into()).save(flat.path()).unwrap();
+    let pictures = [&PICTURES.map(Path::new)[..], &[flat.path()]].concat();
     let mut least = Vec::new();
     for name in NAMES {
         let embed = |precision| -> Result<_> {
@@ -36,7 +42,7 @@ fn bytes_keep_the_direction_of_each_embedding() -> Result<()> {
             let encoder = Encoder::open(name, &options, &|_| {})?;
             assert_eq!(encoder.precision(), precision);
             let inputs = if encoder.id().side.is_some() {
-                encoder.pixels(&PICTURES)?
+                encoder.pixels(&pictures)?
             } else {
                 encoder.tokens(&texts)?
             };

@@ -44,7 +44,7 @@ impl<'a> Checkpoint<'a> {
             }
             Reader::Pictures(cropper) => {
                 let (weight, bias) = self.projection(cropper)?;
-                let stem = Stem::Patches(builder.projection(weight, bias)?);
+                let stem = Stem::Patches(builder.precise_linear(weight, bias)?);
                 (stem, self.patch_positions(cropper.side / cropper.patch)?, Pooling::First)
             }
         };
@@ -130,12 +130,12 @@ impl<'a> Checkpoint<'a> {
         let (width, names) = (self.config.width, self.family.names());
         let affine = |part: &str, shape: [usize; 2]| self.affine(&format!("{name}.{part}"), &shape);
         // DINOv2 multiplies each step's output by a learnt scale.
-        let scaled = |(weight, bias): (Tensor, Tensor), step: usize| {
+        let scaled = |(weight, bias): (Tensor, Tensor), step: usize| -> Result<_> {
             if self.family != Family::Dinov2 {
-                return builder.linear(weight, bias);
+                return Ok((weight, bias));
             }
             let scale = self.get(&format!("{name}.layer_scale{step}.lambda1"), &[width])?;
-            builder.linear(weight.broadcast_mul(&scale.unsqueeze(1)?)?, (bias * scale)?)
+            Ok((weight.broadcast_mul(&scale.unsqueeze(1)?)?, (bias * scale)?))
         };
         let (mut weights, mut biases) = (Vec::new(), Vec::new());
         for part in names.qkv {
@@ -144,11 +144,14 @@ impl<'a> Checkpoint<'a> {
             biases.push(self.pad_heads(bias, 0)?);
         }
         let (mix, up) = (affine(names.mix, [width, width])?, affine(names.up, [ANY, width])?);
+        let mix = scaled((self.pad_heads(mix.0, 1)?, mix.1), 1)?;
+        let down = scaled(affine(names.down, [width, up.0.dim(0)?])?, 2)?;
         Ok(Block {
             norms,
             qkv: builder.linear(Tensor::cat(&weights, 0)?, Tensor::cat(&biases, 0)?)?,
-            mix: scaled((self.pad_heads(mix.0, 1)?, mix.1), 1)?,
-            down: scaled(affine(names.down, [width, up.0.dim(0)?])?, 2)?,
+            mix: builder.linear(mix.0, mix.1)?,
+            // A few hidden units are huge for some tokens. In bytes, DINOv2's cosine with `f32` falls to 0.98.
+            down: builder.precise_linear(down.0, down.1)?,
             up: builder.linear(up.0, up.1)?,
         })
     }

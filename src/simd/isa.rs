@@ -233,10 +233,10 @@ impl InstructionSet {
         cfg!(test) || (cfg!(target_arch = "x86_64") && self.0 != Kind::Portable)
     }
 
-    /// Whether long sums of products of bytes are faster still, as they are with AVX-512.
+    /// Whether long sums of products of bytes are faster still, as they are with AVX2 and AVX-512.
     #[cfg(any(test, feature = "encoders"))]
     pub(crate) fn favours_bytes(self) -> bool {
-        self.lanes() == 16
+        self.lanes() >= 8
     }
 
     #[inline(always)]

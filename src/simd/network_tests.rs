@@ -85,3 +85,19 @@ fn gelu_matches_the_error_function() {
         }
     }
 }
+
+/// Equal features and weights stay parallel under the rotation, where the Cauchy-Schwarz bound is tight.
+#[test]
+fn sums_of_bytes_do_not_overflow() {
+    let lone = |column| (0..128).map(|other| f32::from(other == column)).collect();
+    for row in [uniform(128, 0), vec![1.0; 128], lone(0), lone(77)] {
+        let (weights, square) = ([row.clone(), row.iter().map(|x| -x).collect()].concat(), dot(&row, &row));
+        for set in InstructionSet::available().into_iter().filter(|set| set.favours_bytes()) {
+            let (panels, mut scores) = (Panels::in_bytes(set, &weights, &[0.0; 2]), [0.0; 2]);
+            panels.apply(bytemuck::cast_slice(&row), Stored::F32, &mut scores, &mut Staged::new(1));
+            for (score, right) in scores.into_iter().zip([square, -square]) {
+                assert!((f64::from(score) / right - 1.0).abs() < 0.03, "{set:?}: {score}, not {right}");
+            }
+        }
+    }
+}

@@ -3,6 +3,7 @@
 use super::ahead::Ahead;
 use super::format::{BytePairs, ByteQuads, Floats, Format};
 use super::outer::Operands;
+use super::rotation::SHORT_STEPS;
 use super::staged::{STRIDE, Staged, TILE_ROWS, Word};
 use super::{Isa, Kernel};
 
@@ -15,7 +16,6 @@ pub(super) struct Multiply<'a, 'b, 'c> {
     pub(super) staged: &'a Staged,
     pub(super) weights: &'a [f32],
     pub(super) scales: &'a [f32],
-    pub(super) starts: &'a [i32],
     /// The first run starts from the bias, and the others add to the scores.
     pub(super) bias: Option<&'a [f32]>,
     pub(super) scores: &'a mut [&'b mut [f32]],
@@ -34,8 +34,8 @@ impl Kernel for Multiply<'_, '_, '_> {
                     $($vectors if $vectors <= I::REGISTERS / 8 => match self.word {
                         Word::Float => self.sweep::<I, Floats, $vectors>(),
                         Word::Pair => self.sweep::<I, BytePairs, $vectors>(),
-                        // Only AVX-512 favours bytes, and the others are slow to compile.
-                        Word::Quad if I::LANES < 16 => unreachable!(),
+                        // Narrower sets do not favour bytes, and are slow to compile.
+                        Word::Quad if I::LANES < 8 => unreachable!(),
                         Word::Quad => self.sweep::<I, ByteQuads, $vectors>(),
                     },)+
                     _ => unreachable!(),
@@ -67,29 +67,69 @@ impl Multiply<'_, '_, '_> {
         let (words, vectors) = (self.staged.words.as_ptr().add(row * STRIDE), self.weights.as_ptr());
         let operands =
             Operands { words, row_stride: STRIDE, step_stride: 1, vectors, vector_stride: V * I::LANES };
-        let (steps, mut starts) = (self.weights.len() / (V * I::LANES), [I::splat(0.0); V]);
-        if F::DEPTH == 4 {
-            for v in 0..V {
-                starts[v] = I::load(self.starts.as_ptr().add(v * I::LANES).cast());
+        let steps = self.weights.len() / (V * I::LANES);
+        let mut sums = [[I::splat(0.0); V]; R];
+        if F::is_short::<I>() {
+            const { assert!(SHORT_STEPS == 8) };
+            let ones = I::splat(bytemuck::cast([1i16; 2]));
+            for part in 0..steps / (1 + SHORT_STEPS) {
+                if part % (BURST / SHORT_STEPS) == 0 {
+                    self.ahead.fetch::<I>();
+                }
+                let (mut short, operands) = started::<I, R, V>(Operands {
+                    words: words.add(part * SHORT_STEPS),
+                    vectors: vectors.add(part * (1 + SHORT_STEPS) * V * I::LANES),
+                    ..operands
+                });
+                operands.add_eight::<I, F, R, V>(&mut short, 0);
+                for r in 0..R {
+                    for v in 0..V {
+                        // Volatile, to leave the registers to the short sums.
+                        let sum = &raw mut sums[r][v];
+                        sum.write_volatile(I::mul_add_pairs(sum.read_volatile(), short[r][v], ones));
+                    }
+                }
             }
-        }
-        let mut sums = [starts; R];
-        for burst in (0..steps).step_by(BURST) {
-            self.ahead.fetch::<I>();
-            operands.add::<I, F, R, V>(&mut sums, burst..steps.min(burst + BURST));
+        } else {
+            let (mut operands, mut steps) = (operands, steps);
+            if F::DEPTH == 4 {
+                ((sums, operands), steps) = (started::<I, R, V>(operands), steps - 1);
+            }
+            for burst in (0..steps).step_by(BURST) {
+                self.ahead.fetch::<I>();
+                let mut left = burst..steps.min(burst + BURST);
+                while left.len() >= 8 && I::LANES == 8 && R == TILE_ROWS {
+                    operands.add_eight::<I, F, R, V>(&mut sums, left.start);
+                    left.start += 8;
+                }
+                operands.add::<I, F, R, V>(&mut sums, left);
+            }
         }
         // A copy, because indexing `sums` by a variable would keep them out of registers.
         let mut products = [[I::splat(0.0); V]; R];
         for r in 0..R {
             for v in 0..V {
                 let scale = I::load(self.scales.as_ptr().add(v * I::LANES));
-                products[r][v] = I::mul_add(I::splat(-0.0), F::to_f32::<I>(sums[r][v]), scale);
+                let sum = if F::DEPTH == 1 { sums[r][v] } else { I::i32_to_f32(sums[r][v]) };
+                products[r][v] = I::mul_add(I::splat(-0.0), sum, scale);
             }
         }
         for (r, scores) in self.scores[row..].iter_mut().take(R).enumerate() {
             add_row::<I, V>(&mut scores[self.first..], self.bias, &products[r], self.staged.scales[row + r]);
         }
     }
+}
+
+/// Sums that start from the first `V` vectors of the weights, and the operands after those.
+#[inline(always)]
+unsafe fn started<I: Isa, const R: usize, const V: usize>(
+    operands: Operands,
+) -> ([[I::Vector; V]; R], Operands) {
+    let mut starts = [I::splat(0.0); V];
+    for v in 0..V {
+        starts[v] = I::load(operands.vectors.add(v * I::LANES));
+    }
+    ([starts; R], Operands { vectors: operands.vectors.add(V * I::LANES), ..operands })
 }
 
 /// Sets the first of `scores` to `scale` times the `products`, plus the bias if there is one and else plus

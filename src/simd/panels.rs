@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::ahead::Ahead;
 use super::format::{Aligned, even_runs};
 use super::panel::{BURST, Multiply};
-use super::rotation::{self, Round, ZERO};
+use super::rotation::{self, Round, SHORT_STEPS, Side, ZERO};
 use super::staged::{self, LENGTH, RUN, Run, Staged, TILE_ROWS, Word};
 use super::{InstructionSet, Rows, Stored, math};
 
@@ -34,17 +34,16 @@ pub(crate) struct Panels {
     word: Word,
     columns: usize,
     outputs: usize,
-    /// Columns in a run, and the words that hold them. The last run ends in zeros.
+    /// Columns in a run, and the words that hold an output's weights for them. The last run ends in zeros.
     run_length: usize,
     steps: usize,
     /// The outputs of each panel, in whole vectors.
     panels: Vec<Range<usize>>,
-    /// [run, panel, step, output in panel].
+    /// [run, panel, step, output in panel]. The bytes of each sum follow a word for it to start from, which takes
+    /// away the features' [`ZERO`].
     words: Aligned,
     /// [run, output].
     scales: Vec<f32>,
-    /// [run, output]: where a sum starts, so that it leaves out the features' [`ZERO`] if they are bytes.
-    starts: Vec<i32>,
     bias: Vec<f32>,
     /// For bytes, what each column is multiplied by before it is rotated.
     factors: Vec<f32>,
@@ -84,38 +83,40 @@ impl Panels {
         let in_outputs = |vectors: Range<usize>| vectors.start * lanes..vectors.end * lanes;
         let panels: Vec<_> =
             even_runs(outputs.div_ceil(lanes), set.registers() / 8).into_iter().map(in_outputs).collect();
-        let (padded, steps) = (outputs.next_multiple_of(lanes), run_length / depth);
-        let (mut words, mut sums) = (Aligned::zeros(runs * padded * steps), vec![(1.0, 0); runs * padded]);
+        let starts = if is_rotated { run_length / sum_length(set, run_length) } else { 0 };
+        let (padded, steps) = (outputs.next_multiple_of(lanes), run_length / depth + starts);
+        let (mut words, mut scales) = (Aligned::zeros(runs * padded * steps), vec![1.0; runs * padded]);
         let [factors, inverses] = if is_rotated {
-            rotation::factors(set, weights, columns, runs * run_length)
+            rotation::factors(weights, columns, runs * run_length)
         } else {
             [vec![], vec![]]
         };
 
-        let (mut words_left, mut sums_left, mut parts) = (&mut words[..], &mut sums[..], Vec::new());
+        let (mut words_left, mut scales_left, mut parts) = (&mut words[..], &mut scales[..], Vec::new());
         for (run, panel) in (0..runs).flat_map(|run| panels.iter().map(move |panel| (run, panel))) {
             let own =
-                words_left.split_off_mut(..panel.len() * steps).zip(sums_left.split_off_mut(..panel.len()));
+                words_left.split_off_mut(..panel.len() * steps).zip(scales_left.split_off_mut(..panel.len()));
             parts.extend(own.map(|own| (run * run_length, panel.start, own)));
         }
-        parts.into_par_iter().with_min_len(8).for_each(|(column, output, (words, sums))| {
-            let width = sums.len();
+        parts.into_par_iter().with_min_len(8).for_each(|(column, output, (words, scales))| {
+            let width = scales.len();
             for (place, row) in weights.chunks_exact(columns).skip(output).take(width).enumerate() {
-                let (values, mut line) = (&row[column..columns.min(column + run_length)], [0f32; RUN]);
+                let (values, mut line) = (&row[column..columns.min(column + run_length)], [0f32; 2 * RUN]);
                 match word {
                     Word::Float => line[..values.len()].copy_from_slice(values),
-                    Word::Pair => sums[place].0 = round_weights(values, bytemuck::cast_slice_mut(&mut line)),
+                    Word::Pair => scales[place] = round_weights(values, bytemuck::cast_slice_mut(&mut line)),
                     Word::Quad => {
-                        let bytes = bytemuck::cast_slice_mut(&mut line[..steps]);
-                        sums[place] = rotate_weights(set, values, &inverses[column..][..run_length], bytes);
+                        let factors = &inverses[column..][..run_length];
+                        scales[place] =
+                            rotate_weights(set, values, factors, bytemuck::cast_slice_mut(&mut line));
                     }
                 }
-                words[place..].iter_mut().step_by(width).zip(line).for_each(|(to, word)| *to = word);
+                words[place..].iter_mut().step_by(width).zip(&line).for_each(|(to, &word)| *to = word);
             }
         });
-        let ((scales, starts), mut bias) = (sums.into_iter().unzip(), bias.to_vec());
+        let mut bias = bias.to_vec();
         bias.resize(padded, 0.0);
-        Self { set, word, columns, outputs, run_length, steps, panels, words, scales, starts, bias, factors }
+        Self { set, word, columns, outputs, run_length, steps, panels, words, scales, bias, factors }
     }
 
     pub(crate) fn arithmetic(&self) -> Arithmetic {
@@ -226,7 +227,6 @@ impl Panels {
             staged,
             weights: &self.words[place * self.steps..][..panel.len() * self.steps],
             scales: &self.scales[place..][..panel.len()],
-            starts: &self.starts[place..][..panel.len()],
             bias: (run == 0).then(|| &self.bias[panel.clone()]),
             scores,
             first,
@@ -235,12 +235,36 @@ impl Panels {
     }
 }
 
-/// Writes a run of weights as signed bytes, and returns their step and where their sums start.
-fn rotate_weights(set: InstructionSet, values: &[f32], factors: &[f32], bytes: &mut [u8]) -> (f32, i32) {
-    let mut step = 0.0;
-    set.run(Round { factors, rows: std::iter::once((values, (&mut *bytes, &mut step))) });
+/// The columns of bytes whose products are added up from one start.
+fn sum_length(set: InstructionSet, run_length: usize) -> usize {
+    if set.has_short_sums() { 4 * SHORT_STEPS } else { run_length }
+}
+
+/// Writes a run of weights as signed bytes, with a start before each sum, and returns their step.
+fn rotate_weights(set: InstructionSet, values: &[f32], factors: &[f32], words: &mut [[u8; 4]]) -> f32 {
+    let (mut step, mut bytes) = (0.0, [0; 4 * RUN]);
+    let bytes = &mut bytes[..factors.len()];
+    set.run(Round {
+        side: Side::Weights,
+        factors,
+        rows: std::iter::once((values, (&mut *bytes, &mut step))),
+    });
     bytes.iter_mut().for_each(|byte| *byte ^= ZERO);
-    (step, -i32::from(ZERO) * bytes.iter().map(|&byte| i32::from(byte as i8)).sum::<i32>())
+    let steps = sum_length(set, bytes.len()) / 4;
+    for (quads, words) in bytes.as_chunks().0.chunks_exact(steps).zip(words.chunks_exact_mut(1 + steps)) {
+        let [low, high] = [0, 2].map(|first| {
+            let pair = |quad: &[u8; 4]| i32::from(quad[first] as i8) + i32::from(quad[first + 1] as i8);
+            -i32::from(ZERO) * quads.iter().map(pair).sum::<i32>()
+        });
+        // A 16-bit sum may wrap around on its way, since it ends within range.
+        words[0] = if set.has_short_sums() {
+            bytemuck::cast([low as i16, high as i16])
+        } else {
+            (low + high).to_ne_bytes()
+        };
+        words[1..].copy_from_slice(quads);
+    }
+    step
 }
 
 /// Writes a run of weights as whole numbers of a step, and returns the step.

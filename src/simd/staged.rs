@@ -1,7 +1,7 @@
 //! A block of rows as [`Panels`](super::Panels) reads it: floats, or integers with a scale for each row.
 
 use super::format::{Aligned, Format, FormatKernel};
-use super::rotation::Round;
+use super::rotation::{Round, Side};
 use super::{InstructionSet, Isa, Layout, Precision, Rows, Stored, math};
 
 /// The most 32-bit words of a row that are multiplied in one run. Their weights then stay in L2.
@@ -51,7 +51,7 @@ impl Staged {
         let runs = rows.map(|row| &row[first..row.len().min(first + factors.len())]);
         let bytes =
             self.words.as_chunks_mut::<STRIDE>().0.iter_mut().map(|row| bytemuck::cast_slice_mut(row));
-        set.run(Round { factors, rows: runs.zip(bytes.zip(&mut self.scales)) });
+        set.run(Round { side: Side::Features, factors, rows: runs.zip(bytes.zip(&mut self.scales)) });
     }
 }
 
