@@ -292,3 +292,18 @@ fn many_classes_and_rows_make_a_small_page() {
         assert_eq!(templates_png(model).is_ok(), data.schema() != &Schema::Array);
     }
 }
+
+#[test]
+fn a_template_shows_a_shape_through_stronger_noise() {
+    // One class is bright on the left and the other on the right, under a checkerboard four times as strong.
+    let shape = ImageShape { channels: 3, height: 32, width: 32 };
+    let sign = |is_positive: bool| if is_positive { 1f32 } else { -1.0 };
+    let pixel =
+        |at: usize| sign(at < 3072) * (sign(at % 32 < 16) + 4.0 * sign((at + at / 32).is_multiple_of(2)));
+    let pictures = Matrix::from_vec((0..2 * 3072).map(pixel).collect(), 3072).unwrap();
+    let data = Dataset::new(pictures, Targets::classes(["left", "right"])).unwrap();
+    let data = data.with_schema(Schema::Image(shape)).unwrap();
+    let model = train(&data, &TrainOptions { l2: vec![1.0], ..Default::default() }).unwrap().0;
+    let sheet = decode(&templates_png(&model).unwrap());
+    assert!((40..70).all(|x| sheet[(x, 90)].0[0] > 200 && sheet[(x + 70, 90)].0[0] < 55));
+}

@@ -16,6 +16,10 @@ use crate::{ImageShape, Model, Result, Schema};
 const IN_PAGE: usize = 50;
 /// The share of weights that may be cut to the strongest colour, so that a few do not dim the rest.
 const CLIPPED: f64 = 0.005;
+/// The standard deviation of the blur, as a share of the picture's shorter side.
+const BLUR: f64 = 1.0 / 24.0;
+/// The share of a weight's colour that is shown.
+const SATURATION: f64 = 0.5;
 
 pub(super) struct Templates<'a> {
     model: &'a Model,
@@ -52,7 +56,7 @@ impl<'a> Templates<'a> {
     pub(super) fn picture(&self, place: usize, longest: usize) -> RgbImage {
         let features = self.model.inputs.features;
         let weights = match &self.model.predictor {
-            Predictor::Linear(linear) => linear.class_weights(place, self.names.len()),
+            Predictor::Linear(linear) => legible(linear.class_weights(place, self.names.len()), self.shape),
             Predictor::RiskScore(score) => points(score, features),
             Predictor::Knn(voters) => {
                 let sums = class_sums(voters, place, features);
@@ -69,14 +73,43 @@ impl<'a> Templates<'a> {
     fn explanation(&self) -> &'static str {
         match (&self.model.predictor, self.shape.channels) {
             (Predictor::Knn(_), _) => "The mean of each class's stored pictures.",
+            (Predictor::RiskScore(_), _) => "The points that each pixel earns by being bright.",
             (_, 3) => {
-                "The weights as pictures. A picture scores higher the more it looks like the template; mid grey is zero."
+                "The weights as pictures, slightly blurred and with muted colours. A picture scores higher the more it looks like the template; mid grey is zero."
             }
             _ => {
-                "The weights as pictures. Brightness in the blue areas raises the score, and in the red areas lowers it."
+                "The weights as pictures, slightly blurred. Brightness in the blue areas raises the score, and in the red areas lowers it."
             }
         }
     }
+}
+
+/// Pictures vary little in fine detail and in hue, so weights are large and noisy there while they hardly move a
+/// score. Damping both brings out the shapes that do.
+fn legible(mut weights: Vec<f64>, ImageShape { channels, height, width }: ImageShape) -> Vec<f64> {
+    let (area, deviation) = (height * width, BLUR * height.min(width) as f64);
+    let reach = (3.0 * deviation) as usize;
+    let gaussian: Vec<f64> =
+        (0..=reach).map(|distance| (-0.5 * (distance as f64 / deviation).powi(2)).exp()).collect();
+    for (stride, length) in [(1, width), (width, height)] {
+        let blurred = |at: usize| {
+            let place = at / stride % length;
+            let near = place.saturating_sub(reach)..length.min(place + reach + 1);
+            let term = |other: usize| {
+                gaussian[other.abs_diff(place)] * weights[at - place * stride + other * stride]
+            };
+            near.map(term).sum()
+        };
+        weights = (0..weights.len()).map(blurred).collect();
+    }
+    for pixel in 0..area {
+        let grey = weights[pixel..].iter().step_by(area).sum::<f64>() / channels as f64;
+        weights[pixel..]
+            .iter_mut()
+            .step_by(area)
+            .for_each(|weight| *weight = grey + SATURATION * (*weight - grey));
+    }
+    weights
 }
 
 /// The points that each pixel earns by being bright.
