@@ -9,7 +9,7 @@ pub(super) const SHORTEST_SIDE: usize = 4;
 /// Pictures are shrunk until their shorter side is at most this, so that a patch shows shapes, not grain.
 const LONGEST_SIDE: usize = 64;
 /// The side of a patch, in all but tiny pictures.
-const PATCH_SIDE: usize = 6;
+const PATCH_SIDE: usize = 5;
 /// Regions down and across.
 const GRID: usize = 3;
 

@@ -31,7 +31,7 @@ use crate::{BasisKind, Dataset, Event, Matrix, Observer, Result, Schema};
 /// Added to a patch's variance, so that noise in flat patches is not magnified.
 const CONTRAST_FLOOR: f32 = 40.0 / (255.0 * 255.0);
 /// Responses weaker than this count for nothing.
-const THRESHOLD: f32 = 0.8;
+const THRESHOLD: f32 = 0.6;
 /// Features are stored as bytes, with this many steps to 1.
 const LEVELS: f32 = 64.0;
 /// The most filters.
