@@ -5,7 +5,8 @@
 
 DATA_DIR holds `cifar-10-batches-bin`, and `fashion-train.safetensors` and `fashion-test.safetensors`
 with `features` (f32 from 0 to 1) and `labels` (i64). For the sparse jobs it holds any of the folders
-`banking77`, `sst2`, `trec`, `goemotions` and `dialogues`, which docs/benchmarks.md describes.
+`banking77`, `sst2`, `trec`, `goemotions` and `dialogues`, which docs/benchmarks.md describes. jobs/public.py
+names the other files.
 
 Our time is the whole process from a default release build, reading and saving included: the median of
 up to five runs. A peer's is its fit or query alone, on data in memory in its own format, centred where
@@ -26,11 +27,11 @@ from pathlib import Path
 from harness import report
 from harness.contest import SMALL, Contest
 from harness.program import binary, probe
-from jobs import distances, images, lasso, shapes, sparse, tasks
+from jobs import distances, images, lasso, public, shapes, sparse, tasks
 
 JOBS = {
     job.__name__.replace("_", "-"): job
-    for module in (images, distances, shapes, tasks, sparse, lasso)
+    for module in (images, distances, shapes, tasks, public, sparse, lasso)
     for job in module.JOBS
 }
 

@@ -25,15 +25,20 @@ def named(job: str, x: np.ndarray) -> str:
 
 
 def ridge(contest: Contest) -> None:
-    x, y = noisy_scores(contest, 200_000, 500)
+    fit_ridge(contest, "Ridge regression", *noisy_scores(contest, 200_000, 500))
+
+
+def fit_ridge(contest: Contest, job: str, x: np.ndarray, y: np.ndarray) -> None:
     problem = Problem(data.saved(x, y), lambda s, y: ((s[:, 0] - y) ** 2 / 2).mean(), 1e-3)
-    contest.fit(
-        named("Ridge regression", x), problem, "--task regress --loss squared", {"scikit-learn": peers.ridge}
-    )
+    contest.fit(named(job, x), problem, "--task regress --loss squared", {"scikit-learn": peers.ridge})
 
 
 def svr(contest: Contest) -> None:
-    rows, epsilon = data.saved(*noisy_scores(contest, 200_000, 100)), 0.1
+    fit_svr(contest, "SVR", *noisy_scores(contest, 200_000, 100))
+
+
+def fit_svr(contest: Contest, job: str, x: np.ndarray, y: np.ndarray) -> None:
+    rows, epsilon = data.saved(x, y), 0.1
     problem = Problem(rows, lambda s, y: (abs(s[:, 0] - y) - epsilon).clip(0).mean(), 1e-3)
 
     def peer(goal: Goal) -> Iterator[Trial]:
@@ -43,28 +48,35 @@ def svr(contest: Contest) -> None:
         return peers.estimator(goal, make, 0.5, rows.x.astype(np.float64), rows.y)
 
     options = f"--task regress --loss epsilon-insensitive --epsilon {epsilon} --no-bias"
-    contest.fit(named("SVR", rows.x), problem, options, {"LIBLINEAR dual": peer})
+    contest.fit(named(job, x), problem, options, {"LIBLINEAR dual": peer})
 
 
 def multilabel(contest: Contest) -> None:
     x, scores = noisy_scores(contest, 50_000, 256, 20)
-    problem = Problem(data.saved(x, (scores > 1).astype(np.float32)), LOSSES["logistic"], 1e-3)
+    fit_multilabel(contest, "Multi-label", x, scores > 1)
+
+
+def fit_multilabel(contest: Contest, job: str, x: np.ndarray, y: np.ndarray) -> None:
+    problem = Problem(data.saved(x, y.astype(np.float32)), LOSSES["logistic"], 1e-3)
     rivals = {
         "PyTorch L-BFGS": peers.pytorch,
         **peers.logistic_regressions("lbfgs", split="OneVsRestClassifier"),
     }
-    contest.fit(f"{named('Multi-label', x)}, {scores.shape[1]} labels", problem, "--task multilabel", rivals)
+    contest.fit(f"{named(job, x)}, {y.shape[1]} labels", problem, "--task multilabel", rivals)
 
 
 def ranking(contest: Contest) -> None:
     x, scores = noisy_scores(contest, 50_000, 50)
     group = 50
     kept = len(x) // group * group
-    x, relevance = x[:kept], np.digitize(scores[:kept], [-1, 0, 1, 2])
-    grouped = relevance.reshape(-1, group)
-    groups, winners, losers = np.nonzero(grouped[:, :, None] > grouped[:, None, :])
-    winners, losers = winners + groups * group, losers + groups * group
-    rows = data.saved(x, relevance, groups=np.arange(len(x)) // group)
+    relevance = np.digitize(scores[:kept], [-1, 0, 1, 2])
+    fit_ranking(contest, "Ranking", x[:kept], relevance, np.arange(kept) // group)
+
+
+def fit_ranking(contest: Contest, job: str, x: np.ndarray, relevance: np.ndarray, groups: np.ndarray) -> None:
+    members = (np.flatnonzero(groups == group) for group in np.unique(groups))
+    pairs = [own[np.argwhere(relevance[own, None] > relevance[own])] for own in members]
+    (winners, losers), rows = np.concatenate(pairs).T, data.saved(x, relevance, groups=groups)
     problem = Problem(rows, lambda s, _: ((1 - s[winners] + s[losers]).clip(0) ** 2).mean(), 1e-3)
 
     def peer(goal: Goal) -> Iterator[Trial]:
@@ -75,7 +87,7 @@ def ranking(contest: Contest) -> None:
         make = partial(LinearSVC, C=1 / (len(signs) * problem.l2), fit_intercept=False, dual=False)
         return peers.estimator(goal, make, 0.1, (x[winners] - x[losers]) * signs[:, None], signs)
 
-    job = f"{named('Ranking', x)}, {len(winners):,} pairs"
+    job = f"{named(job, x)}, {len(winners):,} pairs"
     contest.fit(job, problem, "--task rank", {"LIBLINEAR on differences": peer})
 
 
