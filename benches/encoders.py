@@ -118,7 +118,7 @@ def main() -> None:
     fastest, reference = min(seconds for seconds, _ in results.values()), results["PyTorch, f32"][1]
 
     embed(name, sources[:1], *side)
-    for label, precision, simd in [("", "i8", ""), (", i16", "i16", ""), (", AVX2", "i8", "avx2")]:
+    for label, precision, simd in [("", "i16", ""), (", i8", "i8", ""), (", i8 with AVX2", "i8", "avx2")]:
         os.environ["CANDLE_LINEAR_SIMD"] = simd
         embeddings, done = embed(name, sources, "--encoder-precision", precision, *side)
         results[f"Ours{label}"] = done.seconds, embeddings

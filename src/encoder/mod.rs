@@ -42,7 +42,7 @@ use crate::{EncoderId, InstructionSet, Result};
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum EncoderPrecision {
-    /// 8-bit integers, on x86 with AVX2 or AVX-512. Elsewhere this means `I16`.
+    /// 8-bit integers: faster, but they distort some inputs, such as line drawings. Without AVX2, 16 bits are used.
     I8,
     /// 16-bit integers on x86, and `f32` on other CPUs.
     I16,
@@ -56,7 +56,7 @@ pub struct EncoderOptions {
     /// The side in pixels that pictures are brought to, a multiple of the patch size. By default the encoder's own.
     /// The time is nearly proportional to its square.
     pub side: Option<usize>,
-    /// By default the fastest that the device has.
+    /// By default 16 bits on the CPU, and `f32` on a GPU.
     pub precision: Option<EncoderPrecision>,
     /// By default the CPU.
     pub device: Device,
@@ -235,7 +235,7 @@ impl EncoderOptions {
             (Some(_), false) => {
                 refuse!(Options, [option("EncoderOptions::precision"), " must be f32 on a GPU; leave it out"])
             }
-            (Some(I8) | None, true) if InstructionSet::current().favours_bytes() => I8,
+            (Some(I8), true) if InstructionSet::current().favours_bytes() => I8,
             (_, true) => I16,
         })
     }

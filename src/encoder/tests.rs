@@ -1,5 +1,5 @@
 //! Products of bytes in real encoders. `.ci/run encoders` runs this on plain arrays in the shape of AVX-512, so that a
-//! machine without it checks the precision that such CPUs use by default.
+//! machine without it checks the precision of bytes on such CPUs.
 
 use std::path::Path;
 

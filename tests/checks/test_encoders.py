@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from harness.encoders import embed, least_cosine, picture_reference, text_reference, write_texts
 from harness.program import binary, run
@@ -57,8 +57,8 @@ def test_texts_match_sentence_transformers(name: str, banking: Path, tmp_path: P
         queries = [row["text"] for row in csv.DictReader(file)]
     texts = [*queries[::250], " ".join(queries[::10]), *ODD_TEXTS]
     reference, source = text_reference(name, texts), [write_texts(tmp_path / "texts.csv", texts)]
-    assert least_cosine(embed(name, source)[0], reference) >= 0.995
-    assert least_cosine(embed(name, source, "--encoder-precision", "i16")[0], reference) >= 0.9999
+    assert least_cosine(embed(name, source)[0], reference) >= 0.9999
+    assert least_cosine(embed(name, source, "--encoder-precision", "i8")[0], reference) >= 0.995
 
 
 @pytest.mark.parametrize(
@@ -70,6 +70,17 @@ def test_pictures_match_transformers(name: str, side: int | None, folder: Path, 
         picture.resize((size[0], size[1])).convert(mode).save(file)
     ours, _ = embed(name, files, *(["--encoder-side", side] if side else []))
     assert least_cosine(ours, picture_reference(name, files, side)) >= 0.995
+
+
+def test_the_default_precision_holds_where_bytes_do_not(tmp_path: Path) -> None:
+    drawing, file = Image.new("RGB", (300, 300), "white"), tmp_path / "circle.png"
+    ImageDraw.Draw(drawing).ellipse((80, 80, 220, 220), outline="black", width=2)
+    drawing.save(file)
+    assert least_cosine(embed(DINOV2, [file])[0], picture_reference(DINOV2, [file])) >= 0.995
+
+    name, texts = "sentence-transformers/all-mpnet-base-v2", [" ".join(["lol"] * 40), "</s>"]
+    ours, _ = embed(name, [write_texts(tmp_path / "texts.csv", texts)])
+    assert least_cosine(ours, text_reference(name, texts)) >= 0.995
 
 
 def test_banking77_scores_92_8_percent_from_its_csv(banking: Path, model: Path) -> None:

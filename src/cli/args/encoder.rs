@@ -17,7 +17,7 @@ pub const SIDE: &str =
 #[derive(Args)]
 #[command(next_help_heading = "Encoder")]
 pub struct Running {
-    /// The encoder's arithmetic [default: the fastest that the device has]
+    /// The encoder's arithmetic [default: i16; f32 on a GPU]
     #[arg(long, value_name = "TYPE")]
     pub encoder_precision: Option<EncoderPrecision>,
     /// Neither read nor write the cache of embeddings
