@@ -26,7 +26,7 @@ def sample(contest: Contest, *arrays: np.ndarray) -> list[np.ndarray]:
 
 
 def standardised(values: np.ndarray) -> np.ndarray:
-    return np.asarray((values - values.mean(0)) / values.std(0), np.float32)
+    return np.asarray((values - values.mean(0)) / values.std(0, dtype=np.float64), np.float32)
 
 
 def embedded(texts: list[str]) -> np.ndarray:
