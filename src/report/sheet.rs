@@ -25,9 +25,9 @@ const FEWEST_COLUMNS: usize = 5;
 
 /// A PNG of what a picture model looks for in each class, for up to 1,000 classes.
 ///
-/// A linear model's templates are its weights, slightly blurred and with muted colours. A risk score's
-/// are its points, and a nearest-neighbour model's its mean pictures. Models with a basis, and those of other data, are refused. A name outside
-/// the Latin, Greek and hiragana scripts is shown with its class number.
+/// A linear model's templates are its weights, slightly blurred and with muted colours. A risk score's are
+/// its points, and a nearest-neighbour model's its mean pictures. Models with a basis, and those of other
+/// data, are refused. A name outside the Latin, Greek and hiragana scripts is shown with its class number.
 pub fn templates_png(model: &Model) -> Result<Vec<u8>> {
     let templates = Templates::of(model)?;
     let (all, count) = (templates.names.len(), templates.names.len().min(MOST));
